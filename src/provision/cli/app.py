@@ -2,12 +2,13 @@
 
 import signal
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from provision.cli import twin_commands
+from provision.cli.parameters import InventoryPath, Json, Limit, LogDir, Offline, WithoutGpu
 from provision.problems import InvalidInput, Problem
 
 BAD_USAGE = 2
@@ -27,24 +28,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-InventoryPath = Annotated[Path, typer.Argument(metavar="INVENTORY", help="A Python file that sets `hosts`.")]
-Limit = Annotated[
-    list[str] | None,
-    typer.Option("--limit", "-l", metavar="NAMES", help="Only these hosts, groups or patterns."),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-WithoutGpu = Annotated[
-    bool, typer.Option("--without-gpu", help="Prepare a VM or image that has no card yet.")
-]
-Offline = Annotated[bool, typer.Option("--offline", help="Assume fresh installs, and connect to no host.")]
-LogDir = Annotated[
-    Path | None, typer.Option("--log-dir", metavar="FOLDER", help="Keep the hosts' logs under this folder.")
-]
-
-
-class Backend(StrEnum):
-    CONTAINER = "container"
 
 
 def _print_version(wanted: bool) -> None:
@@ -251,21 +234,7 @@ def lock(
     raise typer.Exit(Invocation(inventory, limit, as_json, log_dir).lock(offline, upgrade, without_gpu))
 
 
-@app.command("test")
-def rehearse(
-    inventory: InventoryPath,
-    backend: Annotated[Backend, typer.Option(help="What the twins run in.")] = Backend.CONTAINER,
-    limit: Limit = None,
-    without_gpu: Annotated[
-        bool, typer.Option("--without-gpu", hidden=True, help="Twins never have a card.")
-    ] = True,
-    as_json: Json = False,
-    log_dir: LogDir = None,
-) -> None:
-    """Rehearse on throwaway twins of the hosts."""
-    from provision.cli.commands import Invocation
-
-    raise typer.Exit(Invocation(inventory, limit, as_json, log_dir).rehearse())
+app.add_typer(twin_commands.commands)
 
 
 def main() -> None:

@@ -150,15 +150,6 @@ class Invocation:
                 fleet.verify()
         return self._conclude(fleet.reports)
 
-    def rehearse(self) -> int:
-        from provision.testbed.rehearsal import rehearse
-
-        with self.display:
-            reports = rehearse(
-                self.inventory, self.locked, new_log_folder("test", self.log_dir), self.display.show
-            )
-        return self._conclude(reports, rehearsal=True)
-
     def _confirm(self, question: str) -> bool:
         if not sys.stdin.isatty():
             problem = Problem(
@@ -168,12 +159,12 @@ class Invocation:
         print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
-    def _conclude(self, reports: Sequence[HostReport], rehearsal: bool = False) -> int:
+    def _conclude(self, reports: Sequence[HostReport]) -> int:
         self._name_edits(reports)
         if self.as_json:
             print_json(reports)
         else:
-            render.outcomes(results(), reports, rehearsal)
+            render.outcomes(results(), reports)
         return exit_code(reports)
 
 

@@ -116,7 +116,7 @@ def diagnoses(console: Console, reports: Sequence[HostReport]) -> None:
         _remarks(console, report)
 
 
-def outcomes(console: Console, reports: Sequence[HostReport], rehearsal: bool = False) -> None:
+def outcomes(console: Console, reports: Sequence[HostReport], activation_lead: str = "To activate") -> None:
     for report in reports:
         if report.checks or report.error or report.conflicts or report.warnings:
             _heading(console, report)
@@ -128,12 +128,7 @@ def outcomes(console: Console, reports: Sequence[HostReport], rehearsal: bool = 
     console.print(_table(reports))
     for folder in {report.log.parent for report in reports if report.log}:
         say(console, f"Logs: {folder}", "dim")
-    if rehearsal and (passed := [report.name for report in reports if report.status == Status.INSTALLED]):
-        say(
-            console,
-            f"A second apply changed nothing on {listed(passed)}. The twins had no GPU, and are removed.",
-        )
-    _activation(console, reports, "On the real host, this would activate" if rehearsal else "To activate")
+    _activation(console, reports, activation_lead)
 
 
 def _table(reports: Sequence[HostReport]) -> Table:

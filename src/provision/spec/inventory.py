@@ -200,7 +200,19 @@ def _settled(host: Host, mirrors: Mirrors, inventory: Path) -> Host:
     if mirrors.certificate_authority:
         certificates = _certificates(mirrors.certificate_authority, inventory)
         mirrors = mirrors.model_copy(update={"certificate_authority": certificates})
-    return host.changed(mirrors=mirrors, connection=connection, installers=installers)
+    before, after = (
+        tuple(_located(entry, inventory) if isinstance(entry, str) else entry for entry in deploys)
+        for deploys in (host.before, host.after)
+    )
+    vagrant = host.vagrant and _located(host.vagrant, inventory)
+    return host.changed(
+        mirrors=mirrors,
+        connection=connection,
+        installers=installers,
+        before=before,
+        after=after,
+        vagrant=vagrant,
+    )
 
 
 def _located(path: str, inventory: Path) -> str:
@@ -235,6 +247,7 @@ class _Review:
             if isinstance(declaration.made, Host):
                 mistakes += _against_catalog(declaration.made, catalog)
                 mistakes += _about_windows(declaration.made, catalog, Path(self.path))
+                mistakes += _about_deploys(declaration.made, Path(self.path))
             if isinstance(declaration.made, WinRM) and not declaration.mistakes:
                 mistakes += _about_winrm(declaration.made, Path(self.path))
             if isinstance(declaration.made, Mirrors) and declaration.made.certificate_authority:
@@ -294,6 +307,13 @@ def _about_windows(host: Host, catalog: Catalog, inventory: Path) -> Iterator[tu
             yield "installers", f"{path} is not a file on this machine"
         elif "://" in path and name == "cudnn":
             yield "installers", "an archive has no signature to check: name a file, or use Mirrors(cudnn=...)"
+
+
+def _about_deploys(host: Host, inventory: Path) -> Iterator[tuple[str, str]]:
+    for field, deploys in (("before", host.before), ("after", host.after)):
+        for entry in deploys:
+            if isinstance(entry, str) and not Path(_located(entry, inventory)).is_file():
+                yield field, f"{entry} is not a file on this machine"
 
 
 def _about_winrm(connection: WinRM, inventory: Path) -> Iterator[tuple[str, str]]:

@@ -17,6 +17,7 @@ from provision.text import nearest
 from provision.versions import Dotted
 
 LOCAL = "@local"
+VAGRANT = "@vagrant/"
 
 INSTALLERS = ("driver", "cuda", "cudnn", "vc_runtime")
 
@@ -77,6 +78,13 @@ def _installers(value: object) -> dict[str, str]:
     return {name: os.fspath(path) for name, path in value.items()}
 
 
+def _deploys(value: object) -> tuple[object, ...]:
+    entries = tuple(map(_path_text, _one_or_many(value)))
+    if not all(isinstance(entry, str) or callable(entry) for entry in entries):
+        raise ValueError("write the path of a pyinfra deploy file, a function, or a list of them")
+    return entries
+
+
 def _proxy(value: str) -> str:
     if not re.fullmatch(r'(https?|socks5h)://[^\s\0";]+', value):
         raise ValueError('write an address such as "http://proxy.lab.example:3128"')
@@ -87,7 +95,11 @@ def _proxy(value: str) -> str:
 Account = Annotated[str, _matching(r"\w[\w.@\\$-]*", "the name of an account")]
 Machine = Annotated[str, _matching(r"[\w:][\w.:%+-]*", "a host name or address")]
 HostName = Annotated[
-    str, _matching(rf"{LOCAL}|(\w[\w.-]*@)?[\w:][\w.:%+-]*", 'an SSH name such as "ws-01", or "@local"')
+    str,
+    _matching(
+        rf"{LOCAL}|{VAGRANT}\w[\w.-]*|(\w[\w.-]*@)?[\w:][\w.:%+-]*",
+        'an SSH name such as "ws-01", "@local" or "@vagrant/NAME"',
+    ),
 ]
 Label = Annotated[
     str,
@@ -104,6 +116,8 @@ Domain = Annotated[str, _matching(r"[\w.:][\w.:-]*", "one host name, domain or a
 Python = Annotated[Dotted, PlainValidator(pins.parse_python)]
 Cuda = Annotated[Dotted, PlainValidator(pins.parse_cuda)]
 Cudnn = Annotated[Dotted, PlainValidator(pins.parse_cudnn)]
+LocalPath = Annotated[str, BeforeValidator(_path_text)]
+Deploys = Annotated[tuple[str | Callable[[], object], ...], PlainValidator(_deploys)]
 Password = Annotated[
     Secret, _instance_of(Secret, 'keep passwords out of the inventory: write env("VARIABLE")')
 ]
@@ -117,8 +131,8 @@ class SSH(Declared):
     host: Machine | None = None
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
     user: Account | None = None
-    key: Annotated[str, BeforeValidator(_path_text)] | None = None
-    config: Annotated[str, BeforeValidator(_path_text)] | None = None
+    key: LocalPath | None = None
+    config: LocalPath | None = None
 
 
 class WinRM(Declared):
@@ -132,7 +146,7 @@ class WinRM(Declared):
     password: Password | None = None
     https: StrictBool | None = None  # unless the port is 5985
     auth: Literal["ntlm", "kerberos", "basic"] = "ntlm"
-    certificate_authority: Annotated[str, BeforeValidator(_path_text)] | None = None
+    certificate_authority: LocalPath | None = None
 
     @property
     def uses_https(self) -> bool:
@@ -156,7 +170,7 @@ class Mirrors(Declared):
     proxy: Annotated[str, AfterValidator(_proxy)] | None = None
     no_proxy: Annotated[tuple[Domain, ...], BeforeValidator(_one_or_many)] = ()
     # Given as a path. Loading the inventory puts the file's certificates in its place.
-    certificate_authority: Annotated[str, BeforeValidator(_path_text)] | None = None
+    certificate_authority: LocalPath | None = None
 
     def over(self, defaults: "Mirrors") -> "Mirrors":
         return defaults.model_copy(update={name: value for name, value in self if value})
@@ -266,6 +280,10 @@ class Host(Declared):
     connection: (
         Annotated[SSH | WinRM, _instance_of((SSH, WinRM), 'write SSH(user="admin"), or WinRM(...)')] | None
     ) = None
+    vagrant: LocalPath | None = None  # the folder of an @vagrant host's Vagrantfile
+    # The user's own pyinfra deploys.
+    before: Deploys = ()
+    after: Deploys = ()
     # On Windows: a file on the controller, or an address, in place of the catalog's download.
     installers: Annotated[dict[str, str], PlainValidator(_installers)] = Field(default_factory=dict)
     sudo_password: Password | None = None
@@ -277,6 +295,10 @@ class Host(Declared):
     @property
     def is_local(self) -> bool:
         return self.name == LOCAL
+
+    @property
+    def vagrant_machine(self) -> str | None:
+        return self.name.removeprefix(VAGRANT) if self.name.startswith(VAGRANT) else None
 
     @property
     def interpreters(self) -> list[str]:

@@ -1,7 +1,7 @@
 """Secrets are named in the inventory, and read only when a connection needs them."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 class MissingSecret(Exception):
@@ -16,6 +16,16 @@ class Secret:
         if not os.environ.get(self.variable):
             raise MissingSecret(f"the inventory takes a secret from ${self.variable}, which is not set")
         return os.environ[self.variable]
+
+
+@dataclass(frozen=True)
+class KnownSecret(Secret):
+    """One that another program has handed over. `variable` is that program's name for it."""
+
+    value: str = field(repr=False)
+
+    def read(self) -> str:
+        return self.value
 
 
 def env(variable: str) -> Secret:

@@ -1,0 +1,23 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+InventoryPath = Annotated[
+    Path,
+    typer.Argument(metavar="INVENTORY", help="A Python file that sets `hosts`, or an inventory of Ansible."),
+]
+Limit = Annotated[
+    list[str] | None,
+    typer.Option("--limit", "-l", metavar="NAMES", help="Only these hosts, groups or patterns."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+WithoutGpu = Annotated[
+    bool, typer.Option("--without-gpu", help="Prepare a VM or image that has no card yet.")
+]
+Offline = Annotated[bool, typer.Option("--offline", help="Assume fresh installs, and connect to no host.")]
+LogDir = Annotated[
+    Path | None, typer.Option("--log-dir", metavar="FOLDER", help="Keep the hosts' logs under this folder.")
+]
