@@ -115,9 +115,15 @@ def open_fleet(
     # From here on an operation runs when it is called.
     state.is_executing = True
     state.set_stage(StateStage.Execute)
+    pairs = list(zip(hosts, inventory, strict=True))
+    guests: dict[str, Session] = {}
+    if in_vagrant := [(spec, host) for spec, host in pairs if spec.vagrant_machine]:
+        from provision.engine.vagrant import guest_sessions
+
+        guests = guest_sessions(in_vagrant, catalog, state, logs)
     sessions = [
-        _session_class(spec, catalog)(spec, state, host, HostLog(logs, spec.name))
-        for spec, host in zip(hosts, inventory, strict=True)
+        guests.get(spec.name) or _session_class(spec, catalog)(spec, state, host, HostLog(logs, spec.name))
+        for spec, host in pairs
     ]
     try:
         with ctx_state.use(state), ctx_config.use(state.config):
