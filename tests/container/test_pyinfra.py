@@ -1,29 +1,126 @@
-"""The operations are ordinary pyinfra operations: the stock command and its own SSH connector run them."""
+"""The stock pyinfra command, with its own SSH connector, on deploys/; and a host's own deploys."""
 
+import re
 import subprocess
 import sys
 
-DEPLOY = """
-from provision.operations import packages, system
+import pytest
+from support.cli import REPOSITORY
 
-system.drop_in("/etc/modprobe.d/provision-example.conf", "blacklist example\\n", _sudo=True)
-packages.installed("apt", ["xz-utils"], _sudo=True)
+DEPLOYS = REPOSITORY / "deploys"
+
+
+def pyinfra(machine, deploy, *options, **variables):
+    ssh = machine.connection
+    data = {"ssh_port": ssh.port, "ssh_user": ssh.user, "ssh_key": ssh.key, "ssh_config_file": ssh.config}
+    data |= {f"provision_{name}": value for name, value in variables.items()}
+    (machine.folder / "hosts.py").write_text(f"hosts = [({ssh.host!r}, {data!r})]")
+    command = [sys.executable, "-m", "pyinfra", "hosts.py", DEPLOYS / deploy, *options]
+    done = subprocess.run(
+        command, cwd=machine.folder, capture_output=True, text=True, stdin=subprocess.DEVNULL
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return done.returncode, done.stderr
+
+
+def outcomes(said):
+    return re.findall(r"\] (?:nested )?(Success|No changes|Error)", said)
+
+
+@pytest.fixture(scope="module")
+def data(wheels):
+    mirrors = {"python_index": f"file://{wheels}/simple"}
+    return {"framework": "pytorch==2.10.0", "user": "student", "mirrors": mirrors}
+
+
+def test_a_dry_run_shows_the_plan_and_changes_nothing(gpu_container, data):
+    before = gpu_container.fingerprint()
+    code, said = pyinfra(gpu_container, "stack.py", "--dry", **data)
+    assert code == 0, said
+    assert "Build the environment pytorch: PyTorch 2.10.0" in said
+    assert gpu_container.fingerprint() == before
+
+
+def test_it_converges_among_other_operations_and_then_changes_nothing(gpu_container, data):
+    code, said = pyinfra(gpu_container, "workstation.py", "--yes", **data)
+    assert code == 0, said
+    assert said.count("ok: stage 3-pytorch") == 2
+    assert "/opt/provision/envs" in gpu_container.run("cat /etc/motd")
+    before = gpu_container.fingerprint()
+    code, said = pyinfra(gpu_container, "workstation.py", "--yes", **data)
+    assert (code, outcomes(said)) == (0, ["No changes"] * 5), said
+    assert gpu_container.fingerprint() == before
+
+
+def test_verification_is_no_change_and_fails_on_a_fault(gpu_container, data):
+    code, said = pyinfra(gpu_container, "verify.py", "--yes", **data)
+    assert (code, outcomes(said)) == (0, ["No changes"]), said
+    gpu_container.run("echo FAULT=second-gpu-wrong >/etc/environment")
+    code, said = pyinfra(gpu_container, "verify.py", "--yes", **data)
+    gpu_container.run("rm /etc/environment")
+    assert code == 1
+    assert "FAILED: stage 1-driver on Tesla T4 at 0000:0b:00.0" in said
+
+
+@pytest.mark.parametrize(
+    ("variables", "words"), [({"gpu": "RTX 3090"}, "but the host has"), ({"framwork": "jax"}, "framework")]
+)
+def test_a_spec_that_does_not_fit_fails_that_host(gpu_container, variables, words):
+    code, said = pyinfra(gpu_container, "stack.py", "--yes", **variables)
+    assert (code, outcomes(said)) == (1, ["Error"])
+    assert words in said
+
+
+def test_the_driver_alone_is_repaired_and_gets_no_environment(driver_root, boot):
+    with boot(driver_root.path) as machine:
+        machine.run("apt-mark unhold libcuda1; rm /etc/modules-load.d/provision-nvidia.conf")
+        runs = [
+            pyinfra(
+                machine, "driver.py", "--yes", "--data", "without_gpu=true", gpu="T4", framework="pytorch"
+            )
+            for _ in range(2)
+        ]
+        assert [(code, outcomes(said)) for code, said in runs] == [(0, ["Success"] * 3), (0, ["No changes"])]
+        assert "libcuda1" in machine.run("test ! -e /opt/provision; apt-mark showhold")
+
+
+BEFORE = """
+from pyinfra import config, host
+from pyinfra.operations import server
+
+config.SUDO = True
+server.user(f"{host.name}-{host.groups[0]}")
+"""
+AFTER = """
+from pyinfra.operations import files, server
+
+def link():
+    files.link("/srv/torch", target="/opt/provision/envs/pytorch", _sudo=True)
+
+def broken():
+    server.shell("echo no such licence >&2; false", name="Check the licence")
 """
 
 
-def test_stock_pyinfra_runs_them_and_then_finds_nothing_to_do(bare_root, boot, tmp_path):
-    with boot(bare_root) as machine:
-        ssh = machine.connection
-        data = {"ssh_port": ssh.port, "ssh_user": ssh.user, "ssh_key": ssh.key, "ssh_config_file": ssh.config}
-        (tmp_path / "hosts.py").write_text(f"hosts = [({ssh.host!r}, {data!r})]")
-        (tmp_path / "deploy.py").write_text(DEPLOY)
-        command = [sys.executable, "-m", "pyinfra", "--yes", "hosts.py", "deploy.py"]
-        first, second = (
-            subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr for _ in range(2)
-        )
-        assert (
-            machine.run("cat /etc/modprobe.d/provision-example.conf; command -v xz")
-            == "blacklist example\n/usr/bin/xz"
-        )
-    assert first.count("] Success") == 2
-    assert second.count("] No changes") == 2
+def test_a_hosts_own_deploys_run_around_the_stack(gpu_container, mirrors):
+    (gpu_container.folder / "accounts.py").write_text(BEFORE)
+    fields = 'framework="pytorch==2.9.1", groups="gpu", before="accounts.py", after='
+
+    def run(command, after, *options):
+        return gpu_container.provision(command, fields + after, *options, preamble=mirrors + AFTER)
+
+    def ran(result):
+        return [(step["name"], step["outcome"]) for step in result.host["steps"]]
+
+    assert ran(run("apply", "link", "--yes").expect(0, "verified")) == [
+        ("Run your deploy accounts.py", "changed"),
+        ("Build the environment pytorch", "changed"),
+        ("Run your deploy link", "changed"),
+    ]
+    gpu_container.run("id lab-gpu; test -x /srv/torch/bin/python")
+    assert {outcome for _, outcome in ran(run("apply", "link", "--yes").expect(0))} == {"unchanged"}
+    assert len(run("plan", "link", "--check").expect(0, "converged").host["deploys"]) == 2
+    run("apply", "link").expect(2)
+    error = run("apply", "broken", "--yes").expect(1, "failed").host["error"]
+    assert "Check the licence" in error
+    assert "no such licence" in error

@@ -99,8 +99,7 @@ class Invocation:
             with self.display:
                 fleet.plan()
             fleet.gain_root(_ask_password)
-            changing = [report for report in fleet.reports if report.status == Status.CHANGES]
-            if changing:
+            if changing := [report for report in fleet.reports if report.may_change]:
                 render.plans(messages(), fleet.reports)
                 if not (
                     yes

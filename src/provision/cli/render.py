@@ -94,6 +94,8 @@ def plans(console: Console, reports: Sequence[HostReport]) -> None:
             say(console, line, "cyan", 2)
         for number, entry in enumerate(report.steps, 1):
             _step(console, number, entry.step)
+        for deploy in report.deploys:
+            say(console, f"{deploy.name}: {deploy.reason}", indent=2)
         _remarks(console, report)
         console.print()
     counts = Counter(report.status for report in reports)

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from provision.engine import enrolment
-from provision.engine.errors import Stop
+from provision.engine.errors import StepFailed, Stop
 from provision.engine.events import Began, Ended, Listener, Progressed, Told
 from provision.engine.options import Options
 from provision.engine.progress import ProgressReader
 from provision.engine.report import HostReport, Status, StepReport
-from provision.engine.session import NeedsPerson, Session, StepFailed
+from provision.engine.session import NeedsPerson, Session
 from provision.operations.kernel import KEY_QUEUED, KEY_WAITING
 from provision.platforms.steps import EnrolKey, InstallPackages, LoadModules, Reboot, ReloadModules, Step
 from provision.shell import Script
@@ -53,6 +53,14 @@ class Convergence:
         if not self.options.without_gpu:
             self.check_display(before)
 
+    def run_deploys(self, before: bool) -> bool:
+        """Whether any changed the host."""
+        entries = [StepReport(step) for step in self.report.deploys if step.is_before == before]
+        for place, entry in enumerate(entries):
+            self.report.steps.insert(place if before else len(self.report.steps), entry)
+            self._carry_out(entry.step)
+        return any(entry.outcome == "changed" for entry in entries)
+
     def _guard_handmade(self, step: Step) -> None:
         if (
             isinstance(step, InstallPackages)
@@ -62,18 +70,17 @@ class Convergence:
             raise Stop(
                 Status.NEEDS_PERSON,
                 "a driver that was installed by hand, from a .run file, must go. "
-                "Apply with --replace-existing",
+                + self.session.advice.allow_replacing,
             )
 
     def _guard_working_driver(self, may_reboot: bool) -> None:
         if not self.report.replaces_loaded_driver:
             return
         if not may_reboot:
-            who = ", and then reboot this machine yourself" if self.spec.is_local else ""
             raise Stop(
                 Status.NEEDS_PERSON,
                 "changing the loaded driver takes a reboot, so nothing was changed. "
-                f"Apply with --reboot{who}",
+                + self.session.advice.allow_reboot,
             )
         # Afresh, since the plan may have waited long for its answer.
         if self.session.snapshot(("system", "devices")).gpu_in_use:
@@ -104,7 +111,7 @@ class Convergence:
             name for step in confirmed if isinstance(step, InstallPackages) for name in step.removes
         }
         may_reboot = may_reboot and self.report.reboots
-        steps, finished = confirmed, list[Step]()
+        steps, finished = self.plan_again() if self.run_deploys(before=True) else confirmed, list[Step]()
         while steps:
             # A reboot waits for a round of its own, so that a fresh snapshot has shown every module built.
             batch = [step for step in steps if not isinstance(step, Reboot)] or steps
@@ -134,13 +141,10 @@ class Convergence:
                 "nvidia_uvm must be reloaded, but programs still hold it. End them, and apply again",
             )
         if isinstance(step, Reboot):
-            if self.spec.is_local or not may_reboot:
-                how = (
-                    "Reboot this machine, then apply again"
-                    if self.spec.is_local
-                    else "Apply again with --reboot, or after a reboot"
+            if not (self.session.can_reboot and may_reboot):
+                raise Stop(
+                    Status.NEEDS_PERSON, f"a reboot is needed: {step.reason}. {self.session.advice.reboot}"
                 )
-                raise Stop(Status.NEEDS_PERSON, f"a reboot is needed: {step.reason}. {how}")
             if self.snapshot.gpu_in_use:
                 raise Stop(
                     Status.BUSY,

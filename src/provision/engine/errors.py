@@ -14,6 +14,10 @@ class LoginRefused(Unreachable, PermissionError):
     pass
 
 
+class StepFailed(Exception):
+    pass
+
+
 class Stop(Exception):
     """Ends this host's run."""
 

@@ -19,7 +19,7 @@ from provision.engine.session import NoRoot, Session
 from provision.layout import build_settings_path
 from provision.platforms import Plan, Target, platform_of
 from provision.platforms.apt_sources import COMPONENTS_FILE
-from provision.platforms.steps import Step, in_a_sentence
+from provision.platforms.steps import RunDeploy, Step, in_a_sentence
 from provision.shell import Script
 from provision.snapshot import Snapshot, SnapshotError
 from provision.solver import Environment
@@ -112,6 +112,14 @@ class HostRun:
             raise Stop(Status.REFUSED)
         self.report.steps = [StepReport(step) for step in plan.steps]
         self.report.status = Status.CHANGES if plan.steps else Status.CONVERGED
+        self.report.deploys = [
+            RunDeploy(deploy=deploy, is_before=is_before, reason=f"the inventory runs it {when} the stack")
+            for when, is_before, deploys in (
+                ("before", True, self.spec.before),
+                ("after", False, self.spec.after),
+            )
+            for deploy in deploys
+        ]
 
     def _is_dead_since_suspend(self) -> bool:
         snapshot, python = self.target.snapshot, plain_python(self.target.snapshot)
@@ -146,33 +154,36 @@ class HostRun:
         return plan
 
     def prepare_root(self, typed_password: str | None = None) -> None:
-        if self.report.steps or self.job_needs_root:
+        if self.report.steps or self.report.deploys or self.job_needs_root:
             self.session.gain_root(typed_password)
 
     def do_without_root(self, refusal: NoRoot) -> None:
         """A host that works is adopted all the same, without its protections."""
         if (
             self.job_needs_root
-            or self.without_gpu
+            or (self.without_gpu and self.report.steps)
             or not all(entry.step.protection for entry in self.report.steps)
         ):
             raise refusal
         names = in_a_sentence(entry.step for entry in self.report.steps)
-        self.report.warnings.append(
-            f"Protections that provision would add, but for root ({refusal}): {names}."
-        )
+        if names:
+            self.report.warnings.append(
+                f"Protections that provision would add, but for root ({refusal}): {names}."
+            )
         self.report.steps, self.report.status = [], Status.CONVERGED
 
-    def _converge(self, may_reboot: bool, plan_again: Callable[[], list[Step]]) -> None:
-        Convergence(self.session, self.report, self.options, self.emit, plan_again).run(may_reboot)
+    def _convergence(self, plan_again: Callable[[], list[Step]]) -> Convergence:
+        return Convergence(self.session, self.report, self.options, self.emit, plan_again)
 
     def apply(self, may_reboot: bool) -> None:
         with self._diagnosed():
-            self._converge(may_reboot, self._plan_again)
+            convergence = self._convergence(self._plan_again)
+            convergence.run(may_reboot)
             if self.without_gpu:
                 self._succeed(Status.INSTALLED)
             else:
                 self._verify()
+        convergence.run_deploys(before=False)
 
     def plan_release(self) -> None:
         """It needs no stack, so it also works on a host that no longer fits its spec."""
@@ -196,7 +207,7 @@ class HostRun:
             remaining, self.report.steps = self.report.steps, done
             return [entry.step for entry in remaining]
 
-        self._converge(False, left)
+        self._convergence(left).run(may_reboot=False)
 
     def examine(self) -> None:
         self.examined = examination.examine(self.session, self.without_gpu, self._begin)

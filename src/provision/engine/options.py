@@ -13,4 +13,5 @@ class Options:
     afresh: bool = False
     replace_existing: bool = False
     applies: bool = False
+    driver_only: bool = False
     as_os: System | None = None

@@ -9,7 +9,7 @@ from provision.doctor.diagnose import Diagnosis
 from provision.doctor.findings import Finding
 from provision.engine.survey import Solved
 from provision.platforms import Target
-from provision.platforms.steps import InstallPackages, Reboot, Step
+from provision.platforms.steps import InstallPackages, Reboot, RunDeploy, Step
 from provision.solver import Refusal, Stack
 from provision.solver.stack import Suggestion
 from provision.verify import Check
@@ -70,6 +70,7 @@ class HostReport:
     suggestions: list[Suggestion] = field(default_factory=list)
     moved: list[str] = field(default_factory=list)  # from the lock
     steps: list[StepReport] = field(default_factory=list)
+    deploys: list[RunDeploy] = field(default_factory=list)  # each joins the steps when it runs
     checks: list[Check] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     activation: dict[str, str] = field(default_factory=dict)  # by environment
@@ -100,6 +101,10 @@ class HostReport:
         return any(isinstance(entry.step, Reboot) and entry.step.replaces_driver for entry in self.steps)
 
     @property
+    def may_change(self) -> bool:
+        return self.status == Status.CHANGES or (self.status == Status.CONVERGED and bool(self.deploys))
+
+    @property
     def reboots(self) -> bool:
         return any(isinstance(entry.step, Reboot) for entry in self.steps)
 
@@ -115,6 +120,9 @@ class HostReport:
             "suggestions": self.suggestions,
             "moved": self.moved,
             "steps": [step.to_json() for step in self.steps],
+            "deploys": [
+                {"name": step.name, "when": "before" if step.is_before else "after"} for step in self.deploys
+            ],
             "checks": [check.to_json() for check in self.checks],
             "log": str(self.log) if self.log else None,
         }

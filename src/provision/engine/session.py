@@ -2,7 +2,8 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import gevent
 from pyinfra.api import Host as PyinfraHost
@@ -12,21 +13,19 @@ from pyinfra.api.operation import OperationMeta
 from pyinfra.connectors.base import BaseConnector
 from pyinfra.context import ctx_host
 
-from provision.engine.errors import LoginRefused
+from provision.engine import advice
+from provision.engine.errors import LoginRefused, StepFailed
 from provision.engine.log import HostLog
+from provision.engine.own_deploys import run_deploy
 from provision.operations import remote
 from provision.operations.commands import take_failure
-from provision.platforms.steps import Step
+from provision.platforms.steps import RunDeploy, Step
 from provision.shell import Script
 from provision.snapshot import Snapshot
 from provision.spec import Host
 from provision.verify.job import Job
 
 REBOOT_SECONDS = 1200
-
-
-class StepFailed(Exception):
-    pass
 
 
 class NeedsPerson(Exception):
@@ -41,18 +40,25 @@ class PasswordNeeded(NoRoot):
     pass
 
 
+def attach(state: State, host: PyinfraHost, connector: BaseConnector) -> None:
+    host.connector = connector
+    host.connected = True
+    state.activate_host(host)
+
+
 class Session(ABC):
     # Prints "booted", and the boot's id.
     booted: Script
     has_root = False
 
-    def __init__(
-        self, spec: Host, state: State, host: PyinfraHost, log: HostLog, connector: BaseConnector
-    ) -> None:
+    def __init__(self, spec: Host, host: PyinfraHost, log: HostLog) -> None:
         self.spec, self.host, self.log = spec, host, log
-        host.connector = connector
-        host.connected = True
-        state.activate_host(host)
+        self.can_reboot = not spec.is_local
+        self.advice = advice.ON_THIS_MACHINE if spec.is_local else advice.OVER_THE_NETWORK
+
+    def arguments(self, as_root: bool) -> Mapping[str, Any]:
+        """For pyinfra's connector."""
+        return {}
 
     @property
     def notices(self) -> list[str]:
@@ -81,7 +87,7 @@ class Session(ABC):
 
     def run(self, call: Script, seconds: float, as_root: bool = False) -> str:
         self.log.write(f"$ {call}")
-        _, output = remote.run_script(self.host, call, seconds, _sudo=as_root)
+        _, output = remote.run_script(self.host, call, seconds, **self.arguments(as_root))
         self.log.write(output)
         return output
 
@@ -97,6 +103,8 @@ class Session(ABC):
         remote.listen(self.host, listener)
         try:
             with ctx_host.use(self.host):
+                if isinstance(step, RunDeploy):
+                    return run_deploy(self.host, step.deploy, self.spec, listener)
                 return bool(self._operate(step).did_change())
         except PyinfraError as error:
             raise StepFailed(take_failure(self.host) or str(error)) from None

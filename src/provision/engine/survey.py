@@ -62,6 +62,9 @@ def _solved(request: Request, snapshot: Snapshot, options: Options) -> Solved | 
         request, answer = after_upgrade(request, answer.stack, snapshot, options.as_os)
         if isinstance(answer, Refusal):
             return answer
+    if options.driver_only:
+        bare = request.spec.changed(framework=(), toolkit=False, cuda=None, cudnn=None, containers=False)
+        request, answer = replace(request, spec=bare), replace(answer, stack=Stack(answer.stack.driver))
     return Solved(Target(request, answer.stack, snapshot, options.without_gpu), answer)
 
 

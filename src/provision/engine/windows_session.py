@@ -6,10 +6,10 @@ from pyinfra.api import Host as PyinfraHost
 from pyinfra.api import State
 from pyinfra.api.operation import OperationMeta
 
-from provision.engine.errors import LoginRefused, Stop, Unreachable
+from provision.engine.errors import LoginRefused, StepFailed, Stop, Unreachable
 from provision.engine.log import HostLog
 from provision.engine.report import Status
-from provision.engine.session import Session, StepFailed
+from provision.engine.session import Session, attach
 from provision.engine.winrm.client import NEEDS_ADMINISTRATOR, ScriptFailed
 from provision.engine.winrm.connector import WinRMConnector
 from provision.operations import facts, remote
@@ -29,9 +29,10 @@ class WindowsSession(Session):
 
     def __init__(self, spec: Host, state: State, host: PyinfraHost, log: HostLog) -> None:
         self.connector = WinRMConnector(state, host)
-        super().__init__(spec, state, host, log, self.connector)
+        super().__init__(spec, host, log)
+        attach(state, host, self.connector)
 
-    def _configure(self) -> WinRM:
+    def configure(self) -> None:
         """Only now is the password read."""
         settings = self.spec.connection
         if not isinstance(settings, WinRM):
@@ -44,19 +45,19 @@ class WindowsSession(Session):
             raise Unreachable(str(error)) from None
         data = {**dict(settings), "hostname": settings.host or self.spec.name, "password": password}
         self.connector.data = {f"winrm_{name}": value for name, value in data.items()}
-        return settings
 
     def snapshot(self, sections: Sequence[str] = ()) -> Snapshot:
-        settings = self._configure()
+        self.configure()
         call = windows_snapshot_script(self.spec.interpreters, list(authorities(self.spec)))
         self.log.write(f"$ {call}")
         try:
             return parse_windows_snapshot(remote.run_script(self.host, call, facts.SECONDS)[1])
         except NotAdministrator:
-            raise LoginRefused(f"the account {settings.user} {NEEDS_ADMINISTRATOR}") from None
+            user = self.host.connector.data.get("winrm_user")
+            raise LoginRefused(f"the account {user} {NEEDS_ADMINISTRATOR}") from None
 
     def await_turn(self, announce: Callable[[str], None]) -> None:
-        self._configure()
+        self.configure()
         try:
             commands.await_turn(self.host, announce)
         except TimeoutError as error:

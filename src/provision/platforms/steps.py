@@ -1,7 +1,7 @@
 """Steps are frozen data that name a desired state. Equal steps want the same state."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
@@ -270,6 +270,19 @@ class BuildEnvironment(Step):
     @property
     def name(self) -> str:
         return f"Build the environment {self.environment.name}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunDeploy(Step):
+    """One of the user's own. Whether it changes anything is known only once it has run."""
+
+    deploy: str | Callable[[], object]
+    is_before: bool
+
+    @property
+    def name(self) -> str:
+        title = self.deploy if isinstance(self.deploy, str) else getattr(self.deploy, "__name__", "function")
+        return f"Run your deploy {title.rpartition('/')[2]}"
 
 
 @dataclass(frozen=True, kw_only=True)

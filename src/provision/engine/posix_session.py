@@ -1,0 +1,61 @@
+"""A Linux host, through any of pyinfra's connectors."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pyinfra.api.operation import OperationMeta
+
+from provision.engine.errors import StepFailed
+from provision.engine.session import NeedsPerson, Session
+from provision.operations import environment, facts, remote
+from provision.operations.commands import script
+from provision.operations.steps import operation_for
+from provision.platforms.steps import Step
+from provision.shell import Script
+from provision.snapshot import Snapshot, SnapshotError, parse_snapshot, snapshot_script
+from provision.verify.job import Job
+
+
+class PosixSession(Session):
+    booted = Script("engine/booted.sh")
+    is_root = False
+
+    def arguments(self, as_root: bool) -> Mapping[str, Any]:
+        return {"_sudo": as_root and not self.is_root}
+
+    def snapshot(self, sections: Sequence[str] = ()) -> Snapshot:
+        call = snapshot_script(sections, self.spec.interpreters, self.spec.user or "")
+        self.log.write(f"$ {call}")
+        _, output = remote.run_script(self.host, call, facts.SECONDS, **self.arguments(False))
+        try:
+            snapshot = parse_snapshot(output)
+        except SnapshotError as error:
+            self.log.write(output)
+            said = output.strip().splitlines()[-1:] if "provision-snapshot" not in output else []
+            raise SnapshotError(f"{error}. The host said: {said[0][:200]}" if said else str(error)) from None
+        self.is_root = self.is_root or snapshot.is_root
+        return snapshot
+
+    def kernel_log(self) -> str | None:
+        _, output = remote.run_script(
+            self.host, snapshot_script(["messages"]), facts.SECONDS, **self.arguments(True)
+        )
+        return parse_snapshot(output).symptoms.messages
+
+    def _launch(self, job: Job, user: str, as_root: bool) -> str:
+        return environment.launch(self.host, job, user, **self.arguments(as_root))
+
+    def _operate(self, step: Step) -> OperationMeta:
+        operation, arguments = operation_for(step)
+        return operation(*arguments, name=step.name, **self.arguments(True))
+
+    def _go_down(self) -> None:
+        succeeded, output = remote.run_script(self.host, script("reboot.sh"), 120, **self.arguments(True))
+        if found := re.search(r"^passphrase (.*)", output, re.MULTILINE):
+            raise NeedsPerson(
+                f"a reboot is needed, but the host would then wait for the passphrase of {found[1]}. "
+                "Reboot it from its console, and apply again"
+            )
+        if not succeeded:
+            raise StepFailed(output)
