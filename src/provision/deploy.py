@@ -97,6 +97,7 @@ def _converged(run: HostRun, will_reboot: bool) -> Commands:
         yield embedded.Converge(run, will_reboot)
     elif context.state.is_executing:
         with run.phase():
+            run.session.gain_root()
             run.apply(may_reboot=False)
         yield from _concluded(run)
 

@@ -8,11 +8,19 @@ from provision.versions import Dotted
 ROOT = "/opt/provision"
 WINDOWS_ROOT = r"C:\ProgramData\provision"
 MODULES_FILE = "/etc/modules-load.d/provision-nvidia.conf"
+CUDA_PROFILE = "/etc/profile.d/provision-cuda.sh"
+CUDNN_LINKER_FILE = "/etc/ld.so.conf.d/provision-cudnn.conf"
 AKMODS_MACROS = "/etc/rpm/macros.provision-nvidia"
 
 
 def environment_path(name: str, platform: Platform) -> str:
     return rf"{WINDOWS_ROOT}\envs\{name}" if platform == "windows" else f"{ROOT}/envs/{name}"
+
+
+def generation_path(name: str, number: int, platform: Platform) -> str:
+    if platform == "windows":
+        return rf"{WINDOWS_ROOT}\generations\{name}\{number}"
+    return f"{ROOT}/generations/{name}/{number}"
 
 
 def interpreter_path(environment: str, platform: Platform) -> str:

@@ -97,3 +97,24 @@ def test_a_pascal_card_moves_the_host_to_the_legacy_series(machine):
 def test_the_container_toolkit_comes_from_its_own_signed_index(machine):
     result = machine.converge('gpu="GTX 1080", toolkit=False, containers=True')
     assert result.transaction["packages"] == ["nvidia-container-toolkit", "podman"]
+
+
+@pytest.mark.slow
+def test_an_update_is_told_of_taken_and_taken_back(machine):
+    def run(*options):
+        return machine.provision("apply", RTX, "--yes", "--without-gpu", *options).expect(0, "installed")
+
+    fields = f"{RTX}, driver=615"
+    machine.converge(fields)
+    updates = "/srv/mirror/rpmfusion/nonfree/fedora/updates/44/x86_64"
+    releases = "/srv/mirror/rpmfusion/nonfree/fedora/releases/44/Everything/x86_64/os"
+    machine.run(f"rm -r {releases}; mv {updates} {releases}; mv /srv/mirror/rpmfusion-later {updates}")
+    machine.run("dnf5 -y --refresh makecache")
+    planned = machine.provision("plan", RTX, "--without-gpu", login="student").expect(0, "converged")
+    assert planned.host["update"] == "3:615.80.01-1.fc44"
+    run("--upgrade-driver")
+    assert machine.module(KERNEL)[0] == "615.80.01"
+    machine.run("systemctl stop mirror")
+    run("--rollback")
+    assert machine.module(KERNEL)[0] == "615.78.08"
+    assert run().steps == []

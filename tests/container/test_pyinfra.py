@@ -112,7 +112,8 @@ def test_a_hosts_own_deploys_run_around_the_stack(gpu_container, mirrors):
     def ran(result):
         return [(step["name"], step["outcome"]) for step in result.host["steps"]]
 
-    assert ran(run("apply", "link", "--yes").expect(0, "verified")) == [
+    first = ran(run("apply", "link", "--yes").expect(0, "verified"))
+    assert [first[0], *first[-2:]] == [
         ("Run your deploy accounts.py", "changed"),
         ("Build the environment pytorch", "changed"),
         ("Run your deploy link", "changed"),

@@ -1,52 +1,21 @@
 """The real apt and dpkg, on stand-ins for Ubuntu's archive and NVIDIA's repository."""
 
 import shutil
-from contextlib import contextmanager
 
 import pytest
 from support.archives import NEW_UBUNTU, OLD_UBUNTU
-from support.cli import STANDINS
 from support.mirror import PLAIN
 from support.packages import Key
-from support.roots import derived_root
+from support.ubuntu import installed
 
 T4 = 'os="ubuntu-24.04", gpu="T4", toolkit=False'
 OPEN, PROPRIETARY = "Dual MIT/GPL", "NVIDIA"
-SOURCES = (
-    f"Types: deb\nURIs: {PLAIN}/ubuntu\nSuites: noble\nComponents: main restricted\nSigned-By: "
-    "/etc/ubuntu-archive.asc\n"
-)
-
-
-@pytest.fixture(scope="module")
-def ubuntu(bare_root, boot, mirror):
-    root = derived_root(boot, bare_root, "ubuntu", (STANDINS / "ubuntu-root.sh").read_text())
-
-    @contextmanager
-    def booted():
-        with boot(root) as machine:
-            mirror.serve_in(machine)
-            machine.write("/etc/ubuntu-archive.asc", mirror.key)
-            machine.write("/etc/apt/sources.list.d/ubuntu.sources", SOURCES)
-            machine.run("apt-get update; apt-get -y install linux-image-generic=6.8.0-90.1")
-            yield machine
-
-    return booted
 
 
 @pytest.fixture(scope="class")
 def machine(ubuntu):
     with ubuntu() as booted:
         yield booted
-
-
-def installed(machine, pattern):
-    listing = machine.run("dpkg-query -W -f '${db:Status-Status} ${Package} ${Version}\\n'").splitlines()
-    return {
-        name: version
-        for status, name, version in map(str.split, listing)
-        if status == "installed" and pattern in name
-    }
 
 
 def driver(result):

@@ -51,8 +51,9 @@ def _kernel(release):
     return {f"/boot/vmlinuz-{release}": "", f"/lib/modules/{release}/modules.order": ""}
 
 
-def _ubuntu_driver(branch, server=""):
-    version, name, source = VERSIONS[branch], f"{branch}{server}", f"nvidia-graphics-drivers-{branch}{server}"
+def _ubuntu_driver(branch, server="", version=None):
+    name, source = f"{branch}{server}", f"nvidia-graphics-drivers-{branch}{server}"
+    upload, version = "6.8.0-100.100" + "+1" * bool(version), version or VERSIONS[branch]
     full, compute = f"{version}-0ubuntu0.24.04.1", f"libnvidia-compute-{name}"
 
     def part(stem, depends="", files=None):
@@ -77,12 +78,12 @@ def _ubuntu_driver(branch, server=""):
         yield Package(f"nvidia-driver-{name}{suffix}", full, f"{compute}, {dkms}", source=source)
         if branch == 595:  # none is published yet
             continue
-        yield Package(f"{prebuilt}-generic", "6.8.0-100.100", f"{prebuilt}-{NEW_UBUNTU}", provides=dkms)
+        yield Package(f"{prebuilt}-generic", upload, f"{prebuilt}-{NEW_UBUNTU}", provides=dkms)
         # The older kernel's module is tied to a release of the driver that the archive has dropped.
         for release, needed in ((NEW_UBUNTU, full), (OLD_UBUNTU, f"{branch}.1.1-0ubuntu1")):
             yield Package(
                 f"{prebuilt}-{release}",
-                "6.8.0-100.100",
+                upload,
                 f"linux-image-{release}, nvidia-kernel-common-{name} (= {needed})",
                 _modules(f"/lib/modules/{release}/kernel/nvidia-{name}{suffix}", version, flavor),
                 script=f"depmod {release}",
@@ -128,6 +129,20 @@ def ubuntu():
         "restricted": [*_ubuntu_driver(580), *_ubuntu_driver(580, "-server")],
         "universe": [Package("clang-19", "1:19.1.1-1", files={"/usr/bin/clang-19": "#!/bin/sh"})],
         "multiverse": [*_ubuntu_driver(595), *_ubuntu_driver(620), *transitional],
+    }
+
+
+def ubuntu_updates():
+    """Later releases of the same branches, by what is the matter with them."""
+    uncompilable, miscomputing = (list(_ubuntu_driver(595, version=v)) for v in ("595.98.01", "595.99.01"))
+    for package in uncompilable:
+        if "dkms" in package.name:
+            package.script = "echo 'nv.c:7:1: error: too few arguments'; exit 10"
+    miscomputing[1].files["/etc/profile.d/fault.sh"] = "export FAULT=does-nothing\n"
+    return {
+        "sound": [*_ubuntu_driver(595, version="595.97.01"), *_ubuntu_driver(580, version="580.190.02")],
+        "uncompilable": uncompilable,
+        "miscomputing": miscomputing,
     }
 
 
@@ -245,14 +260,14 @@ cat /etc/pki/ca-trust/source/anchors/* >>/etc/ssl/certs/ca-certificates.crt
 """
 
 
-def rpmfusion():
+def rpmfusion(versions=VERSIONS):
     for name, branch, flavors in (
         ("nvidia", 615, ("open", "proprietary")),
         ("nvidia-580xx", 580, ("proprietary",)),
     ):
-        version = f"3:{VERSIONS[branch]}-1.fc44"
+        version = f"3:{versions[branch]}-1.fc44"
         sources = {
-            f"/usr/src/akmods/{name}/{flavor}.ko": kernel_module(VERSIONS[branch], flavor)
+            f"/usr/src/akmods/{name}/{flavor}.ko": kernel_module(versions[branch], flavor)
             for flavor in flavors
         }
         cleanup = f"rm -rf /lib/modules/*/extra/{name}"
@@ -264,7 +279,7 @@ def rpmfusion():
             f"xorg-x11-drv-{name}-cuda",
             version,
             "nvidia-persistenced",
-            _libcuda(VERSIONS[branch]),
+            _libcuda(versions[branch]),
             provides="nvidia-driver-cuda",
         )
     yield Package("nvidia-persistenced", "3:615.78.08-1.fc44")

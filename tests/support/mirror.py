@@ -76,6 +76,9 @@ def build_mirror(folder, keyring):
 def _apt(folder, key):
     release = {"Origin": "Ubuntu", "Suite": "noble", "Codename": "noble", "Architectures": "amd64"}
     apt_repository(folder / "ubuntu", key, release, "Ubuntu <packages@ubuntu.test>", archives.ubuntu())
+    for name, packages in archives.ubuntu_updates().items():
+        components = {"main": [], "restricted": packages, "universe": [], "multiverse": []}
+        apt_repository(folder / name, key, release, "Ubuntu <packages@ubuntu.test>", components)
     release, maintainer = {"Origin": "NVIDIA", "Label": "NVIDIA CUDA"}, "NVIDIA <packages@nvidia.test>"
     for family, name in (("ubuntu", "ubuntu2404"), ("debian", "debian12")):
         apt_repository(
@@ -91,6 +94,7 @@ def _dnf(folder, key):
         ("fedora", "Fedora Project", archives.fedora()),
         ("rpmfusion/nonfree/fedora/releases/44/Everything/x86_64/os", "RPM Fusion", []),
         ("rpmfusion/nonfree/fedora/updates/44/x86_64", "RPM Fusion", archives.rpmfusion()),
+        ("rpmfusion-later", "RPM Fusion", archives.rpmfusion({580: "580.190.02", 615: "615.80.01"})),
         ("nvidia/fedora44/x86_64", "NVIDIA", archives.nvidia_rpms()),
         ("container_toolkit/stable/rpm/x86_64", "NVIDIA", archives.container_toolkit()),
     ):

@@ -1,11 +1,19 @@
 """Roots made from another by a script, and cached beside it."""
 
+import fcntl
 import hashlib
 
 from provision.testbed import root as roots
 
 
 def derived_root(boot, base, name, script):
+    # Two test runs may want the same one.
+    with (base.parent / f"lock-{name}").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return _derived(boot, base, name, script)
+
+
+def _derived(boot, base, name, script):
     # Named after the base, so that both are replaced together.
     cached = base.with_name(f"{base.name}-{name}-{hashlib.sha256(script.encode()).hexdigest()[:8]}")
     if not cached.exists():

@@ -11,21 +11,22 @@ from provision.shell import resource
 from support.cli import STANDINS
 
 
-def add_wheel(index, name, version, files=None):
+def add_wheel(index, name, version, files=None, requires=None):
     stem = f"{name.replace('-', '_')}-{version}"
     (index / name).mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(index / name / f"{stem}-py3-none-any.whl", "w") as wheel:
         for path, text in {
             **(files or {}),
-            f"{stem}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+            f"{stem}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+            + (f"Requires-Dist: {requires}\n" if requires else ""),
             f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
             f"{stem}.dist-info/RECORD": "",
         }.items():
             wheel.writestr(path, text)
-    _list(index / name)
+    list_wheels(index / name)
 
 
-def _list(folder):
+def list_wheels(folder):
     (folder / "index.html").write_text(
         "".join(
             f'<a href="{w.name}#sha256={hashlib.sha256(w.read_bytes()).hexdigest()}">{w.name}</a>\n'
@@ -63,4 +64,4 @@ def build_index(folder, catalog):
             [sys.executable, "-m", "pip", *download, f"uv=={catalog.tools['uv'].version}"], check=True
         )
     shutil.copytree(uv, index / "uv")
-    _list(index / "uv")
+    list_wheels(index / "uv")

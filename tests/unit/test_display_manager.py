@@ -17,7 +17,7 @@ BEFORE = snapshot("debian-12-vm", services={"display-manager.service": Service("
 
 def checked(says, after):
     report = HostReport("lab", target=solved(after, toolkit=False).target)
-    run = Convergence(Mock(run=Mock(return_value=f"display {says}")), report, Options(), Mock(), list)
+    run = Convergence(Mock(run=Mock(return_value=f"display {says}")), report, Options(), Mock(), [], list)
     run.check_display(BEFORE)
     return run.report.warnings
 

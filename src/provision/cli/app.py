@@ -8,7 +8,17 @@ from typing import Annotated
 import typer
 
 from provision.cli import twin_commands
-from provision.cli.parameters import InventoryPath, Json, Limit, LogDir, Offline, WithoutGpu
+from provision.cli.parameters import (
+    InventoryPath,
+    Json,
+    Limit,
+    LogDir,
+    Offline,
+    Prune,
+    Rollback,
+    UpgradeDriver,
+    WithoutGpu,
+)
 from provision.problems import InvalidInput, Problem
 
 BAD_USAGE = 2
@@ -116,14 +126,19 @@ def plan(
         str | None,
         typer.Option("--as-os", metavar="SYSTEM", help="Say what an upgrade to this release would change."),
     ] = None,
+    upgrade_driver: UpgradeDriver = False,
+    rollback: Rollback = False,
+    prune: Prune = False,
     without_gpu: WithoutGpu = False,
     as_json: Json = False,
     log_dir: LogDir = None,
 ) -> None:
     """Show what apply would do, and why. Changes nothing."""
     from provision.cli.commands import Invocation
+    from provision.engine.options import Options
 
-    raise typer.Exit(Invocation(inventory, limit, as_json, log_dir).plan(check, offline, without_gpu, as_os))
+    options = Options(without_gpu, upgrade_driver=upgrade_driver, rollback=rollback, prune=prune)
+    raise typer.Exit(Invocation(inventory, limit, as_json, log_dir).plan(options, check, offline, as_os))
 
 
 @app.command()
@@ -137,16 +152,30 @@ def apply(
     replace_existing: Annotated[
         bool, typer.Option("--replace-existing", help="Allow removing a driver that was installed by hand.")
     ] = False,
+    upgrade_driver: UpgradeDriver = False,
+    rollback: Rollback = False,
+    rollback_on_failure: Annotated[
+        bool, typer.Option("--rollback-on-failure", help="Go back wherever a change fails.")
+    ] = False,
+    prune: Prune = False,
     without_gpu: WithoutGpu = False,
     as_json: Json = False,
     log_dir: LogDir = None,
 ) -> None:
     """Plan, confirm, make the changes, and run the GPU job."""
     from provision.cli.commands import Invocation
+    from provision.engine.options import Options
 
-    raise typer.Exit(
-        Invocation(inventory, limit, as_json, log_dir).apply(yes, reboot, without_gpu, replace_existing)
+    options = Options(
+        without_gpu,
+        replace_existing=replace_existing,
+        applies=True,
+        upgrade_driver=upgrade_driver,
+        rollback=rollback,
+        rollback_on_failure=rollback_on_failure,
+        prune=prune,
     )
+    raise typer.Exit(Invocation(inventory, limit, as_json, log_dir).apply(options, yes, reboot))
 
 
 @app.command()

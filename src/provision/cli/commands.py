@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,10 +51,11 @@ class Invocation:
                 place, old = self.inventory.os_places.get(report.name), declared[report.name]
                 report.conflicts.append(f'If that is as meant, change os="{old}" to os="{found}" at {place}.')
 
-    def plan(self, check: bool, offline: bool, without_gpu: bool, as_os: str | None) -> int:
+    def plan(self, options: Options, check: bool, offline: bool, as_os: str | None) -> int:
+        _check_flags(options, {"--offline": offline, "--as-os": bool(as_os)})
         try:
-            options = Options(
-                without_gpu, self.locked, as_os=self.inventory.catalog.system(as_os) if as_os else None
+            options = replace(
+                options, lock=self.locked, as_os=self.inventory.catalog.system(as_os) if as_os else None
             )
         except UnknownName as error:
             raise InvalidInput([Problem(str(error), field="--as-os")]) from None
@@ -92,10 +94,9 @@ class Invocation:
             )
         return self._conclude(fleet.reports)
 
-    def apply(self, yes: bool, reboot: bool, without_gpu: bool, replace_existing: bool) -> int:
-        with self._fleet(
-            "apply", Options(without_gpu, self.locked, replace_existing=replace_existing, applies=True)
-        ) as fleet:
+    def apply(self, options: Options, yes: bool, reboot: bool) -> int:
+        _check_flags(options, {})
+        with self._fleet("apply", replace(options, lock=self.locked)) as fleet:
             with self.display:
                 fleet.plan()
             fleet.gain_root(_ask_password)
@@ -165,6 +166,18 @@ class Invocation:
         else:
             render.outcomes(results(), reports)
         return exit_code(reports)
+
+
+def _check_flags(options: Options, without_host: dict[str, bool]) -> None:
+    """A rollback goes alone, and none of the three means anything for a host that is only imagined."""
+    moves = {
+        "--rollback": options.rollback,
+        "--upgrade-driver": options.upgrade_driver,
+        "--prune": options.prune,
+    }
+    given, imagined = ([flag for flag, is_on in flags.items() if is_on] for flags in (moves, without_host))
+    if clash := (given[1:] if options.rollback else []) + (imagined if given else []):
+        raise InvalidInput([Problem(f"cannot go with {listed(clash, 'or')}", field=given[0])])
 
 
 def _reboot_questions(changing: Sequence[HostReport]) -> Iterator[str]:

@@ -21,3 +21,10 @@ Offline = Annotated[bool, typer.Option("--offline", help="Assume fresh installs,
 LogDir = Annotated[
     Path | None, typer.Option("--log-dir", metavar="FOLDER", help="Keep the hosts' logs under this folder.")
 ]
+UpgradeDriver = Annotated[
+    bool, typer.Option("--upgrade-driver", help="Move to the newest release of the driver's branch.")
+]
+Rollback = Annotated[bool, typer.Option("--rollback", help="Go back to the last stack that passed.")]
+Prune = Annotated[
+    bool, typer.Option("--prune", help="Remove what provision made and the inventory no longer names.")
+]

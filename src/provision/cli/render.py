@@ -12,7 +12,7 @@ from rich.text import Text
 from provision.cli.console import say
 from provision.cli.diagnosis import show_findings
 from provision.engine.report import HostReport, Status
-from provision.platforms.steps import InstallPackages, Reboot, Step, WriteFile
+from provision.platforms.steps import InstallPackages, Reboot, Step, WriteFile, removals_of
 from provision.solver import Stack
 from provision.solver.stack import Suggestion
 from provision.text import listed, printable, size
@@ -65,6 +65,11 @@ def _remarks(console: Console, report: HostReport) -> None:
         say(console, report.error, "red", 2)
     show_findings(console, report.findings, 2)
     advice(console, report.conflicts, map(suggestion_text, report.suggestions), report.warnings)
+    if report.leftovers:
+        say(console, "No longer in the inventory:", indent=2)
+    for leftover in report.leftovers:
+        fate = f"kept, since {leftover.kept_because}" if leftover.kept_because else "--prune removes it"
+        say(console, f"{leftover.title} ({leftover.measure}): {fate}", "dim", 4)
 
 
 def _step(console: Console, number: int, step: Step) -> None:
@@ -83,8 +88,8 @@ def _step(console: Console, number: int, step: Step) -> None:
                 "bold red",
                 7,
             )
-        if step.removes:
-            say(console, f"REMOVES {' '.join(step.removes)}", "bold red", 7)
+    if removes := removals_of(step):
+        say(console, f"REMOVES {' '.join(removes)}", "bold red", 7)
 
 
 def plans(console: Console, reports: Sequence[HostReport]) -> None:
@@ -120,7 +125,7 @@ def diagnoses(console: Console, reports: Sequence[HostReport]) -> None:
 
 def outcomes(console: Console, reports: Sequence[HostReport], activation_lead: str = "To activate") -> None:
     for report in reports:
-        if report.checks or report.error or report.conflicts or report.warnings:
+        if report.checks or report.error or report.conflicts or report.warnings or report.leftovers:
             _heading(console, report)
             for check in report.checks:
                 versions = ", ".join(f"{name} {version}" for name, version in check.versions.items())

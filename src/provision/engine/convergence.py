@@ -8,10 +8,18 @@ from provision.engine.errors import StepFailed, Stop
 from provision.engine.events import Began, Ended, Listener, Progressed, Told
 from provision.engine.options import Options
 from provision.engine.progress import ProgressReader
-from provision.engine.report import HostReport, Status, StepReport
+from provision.engine.report import HostReport, Status, StepReport, replaces_loaded_driver
 from provision.engine.session import NeedsPerson, Session
 from provision.operations.kernel import KEY_QUEUED, KEY_WAITING
-from provision.platforms.steps import EnrolKey, InstallPackages, LoadModules, Reboot, ReloadModules, Step
+from provision.platforms.steps import (
+    EnrolKey,
+    InstallPackages,
+    LoadModules,
+    Prune,
+    Reboot,
+    ReloadModules,
+    Step,
+)
 from provision.shell import Script
 from provision.snapshot import Snapshot
 from provision.text import listed
@@ -26,8 +34,10 @@ class Convergence:
         report: HostReport,
         options: Options,
         emit: Listener,
+        entries: list[StepReport],
         plan_again: Callable[[], list[Step]],
     ) -> None:
+        self.entries = entries
         self.session, self.spec, self.report = session, session.spec, report
         self.options, self.emit, self.plan_again = options, emit, plan_again
 
@@ -40,15 +50,16 @@ class Convergence:
         self.session.log.write(f"== {activity}")
         self.emit(Began(self.report.name, activity))
 
-    def run(self, may_reboot: bool) -> None:
+    def run(self, may_reboot: bool, on_start: Callable[[list[Step]], None] = lambda steps: None) -> None:
+        """`on_start` comes after every guard, and before the first step."""
         before = self.snapshot
         try:
-            for entry in self.report.steps:
+            for entry in self.entries:
                 self._guard_handmade(entry.step)
             self._guard_working_driver(may_reboot)
-            self._converge(may_reboot)
+            self._converge(may_reboot, on_start)
         finally:
-            for entry in self.report.steps:
+            for entry in self.entries:
                 entry.outcome = entry.outcome or "skipped"
         if not self.options.without_gpu:
             self.check_display(before)
@@ -57,7 +68,7 @@ class Convergence:
         """Whether any changed the host."""
         entries = [StepReport(step) for step in self.report.deploys if step.is_before == before]
         for place, entry in enumerate(entries):
-            self.report.steps.insert(place if before else len(self.report.steps), entry)
+            self.entries.insert(place if before else len(self.entries), entry)
             self._carry_out(entry.step)
         return any(entry.outcome == "changed" for entry in entries)
 
@@ -74,7 +85,7 @@ class Convergence:
             )
 
     def _guard_working_driver(self, may_reboot: bool) -> None:
-        if not self.report.replaces_loaded_driver:
+        if not replaces_loaded_driver(self.entries):
             return
         if not may_reboot:
             raise Stop(
@@ -105,13 +116,16 @@ class Convergence:
         elif now == "failed":
             self.report.warnings.append(f"The display manager has failed: {_DISPLAY_LOG}.")
 
-    def _converge(self, may_reboot: bool) -> None:
-        confirmed = [entry.step for entry in self.report.steps]
+    def _converge(self, may_reboot: bool, on_start: Callable[[list[Step]], None]) -> None:
+        confirmed = [entry.step for entry in self.entries]
         allowed_removals = {
             name for step in confirmed if isinstance(step, InstallPackages) for name in step.removes
         }
-        may_reboot = may_reboot and self.report.reboots
-        steps, finished = self.plan_again() if self.run_deploys(before=True) else confirmed, list[Step]()
+        may_reboot = may_reboot and any(isinstance(step, Reboot) for step in confirmed)
+        steps, finished = confirmed, list[Step]()
+        if self.run_deploys(before=True):
+            steps = [*(step for step in confirmed if isinstance(step, Prune)), *self.plan_again()]
+        on_start(steps)
         while steps:
             # A reboot waits for a round of its own, so that a fresh snapshot has shown every module built.
             batch = [step for step in steps if not isinstance(step, Reboot)] or steps
@@ -152,9 +166,9 @@ class Convergence:
                 )
 
     def _entry(self, step: Step) -> StepReport:
-        if not any(entry.step == step for entry in self.report.steps):
-            self.report.steps.append(StepReport(step))
-        return next(entry for entry in self.report.steps if entry.step == step)
+        if not any(entry.step == step for entry in self.entries):
+            self.entries.append(StepReport(step))
+        return next(entry for entry in self.entries if entry.step == step)
 
     def _carry_out(self, step: Step) -> None:
         entry = self._entry(step)

@@ -21,7 +21,7 @@ from provision.engine.session import Session
 from provision.engine.windows_session import WindowsSession
 from provision.engine.winrm.connector import WinRMConnector
 from provision.operations.commands import Command, CommandFailed
-from provision.platforms.steps import InstallPackages
+from provision.platforms.steps import removals_of
 from provision.spec import Host
 from provision.text import listed, printable
 
@@ -45,7 +45,7 @@ class _BorrowedPosix(_Borrowed, PosixSession):
 
 
 class _BorrowedWindows(_Borrowed, WindowsSession):
-    def configure(self) -> None:
+    def _configure(self) -> None:
         """The host's data has done that."""
 
 
@@ -71,7 +71,7 @@ def say(host: PyinfraHost, text: str) -> None:
 
 def show_plan(host: PyinfraHost, report: HostReport) -> None:
     for step in (entry.step for entry in report.steps):
-        removes = step.removes if isinstance(step, InstallPackages) else ()
+        removes = removals_of(step)
         say(host, f"{step.name}: {step.reason}" + (f". REMOVES {' '.join(removes)}" if removes else ""))
     if licences := dict.fromkeys(entry.step.licence for entry in report.steps if entry.step.licence):
         say(host, f"Running this accepts {listed(licences)}.")

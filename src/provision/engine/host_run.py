@@ -1,5 +1,6 @@
 """The loop for one host: survey, converge, verify."""
 
+import datetime
 import re
 import time
 import traceback
@@ -16,13 +17,16 @@ from provision.engine.events import Began, Finished, Listener
 from provision.engine.options import Options
 from provision.engine.report import HostReport, Status, StepReport
 from provision.engine.session import NoRoot, Session
+from provision.engine.way_back import WayBack
 from provision.layout import build_settings_path
-from provision.platforms import Plan, Target, platform_of
+from provision.platforms import Plan, Target, history, platform_of, updates
 from provision.platforms.apt_sources import COMPONENTS_FILE
+from provision.platforms.leftovers import leftovers
 from provision.platforms.steps import RunDeploy, Step, in_a_sentence
 from provision.shell import Script
 from provision.snapshot import Snapshot, SnapshotError
 from provision.solver import Environment
+from provision.solver.moves import wanted_toolkit
 from provision.solver.observe import installed_on
 from provision.spec.secrets import MissingSecret
 from provision.text import printable
@@ -40,6 +44,7 @@ class HostRun:
         self._plan_warnings: list[str] = []
         self._job_outputs: list[str] = []
         self.examined: Snapshot | None = None
+        self.goes_back = self.set_out_to_change_driver = False
 
     @property
     def target(self) -> Target:
@@ -84,15 +89,18 @@ class HostRun:
         self.session.log.write("\n".join([f"== {report.status}", *report.conflicts, report.error or ""]))
         self.emit(Finished(report.name, report.status))
 
-    def _begin(self, activity: str) -> None:
+    def begin(self, activity: str) -> None:
         self.session.log.write(f"== {activity}")
         self.emit(Began(self.report.name, activity))
 
-    def solve(self) -> None:
+    def _read(self) -> Snapshot:
         if self.options.applies:
-            self.session.await_turn(self._begin)
-        self._begin("Reading the host")
-        self.report.take(survey.solve_host(self.spec, self.session.snapshot(), self.catalog, self.options))
+            self.session.await_turn(self.begin)
+        self.begin("Reading the host")
+        return self.session.snapshot()
+
+    def solve(self, snapshot: Snapshot | None = None) -> None:
+        self.report.take(survey.solve_host(self.spec, snapshot or self._read(), self.catalog, self.options))
         if self.report.target is None:
             raise Stop(Status.REFUSED)
         self.session.log.write(
@@ -101,17 +109,24 @@ class HostRun:
         )
 
     def plan(self) -> None:
-        self.solve()
+        snapshot = self._read()
+        self.goes_back = self.options.rollback or (
+            snapshot.history.state == "returning" and not self.options.as_os
+        )
+        if self.goes_back:
+            WayBack(self).plan(snapshot)
+            return
+        self.solve(snapshot)
         if self.options.as_os:
             self.report.status = Status.CHANGES if self.report.moved else Status.CONVERGED
             return
         self.report.target = replace(self.target, uvm_is_stale=self._is_dead_since_suspend())
         plan = self._checked_plan()
-        if plan.conflicts:
-            self.report.conflicts = plan.conflicts
-            raise Stop(Status.REFUSED)
-        self.report.steps = [StepReport(step) for step in plan.steps]
-        self.report.status = Status.CHANGES if plan.steps else Status.CONVERGED
+        self.set_out_to_change_driver = self.target.changes_driver
+        self._note_updates()
+        if not self.options.driver_only:
+            self._list_leftovers(plan)
+        self.take_plan(plan)
         self.report.deploys = [
             RunDeploy(deploy=deploy, is_before=is_before, reason=f"the inventory runs it {when} the stack")
             for when, is_before, deploys in (
@@ -121,19 +136,46 @@ class HostRun:
             for deploy in deploys
         ]
 
+    def take_plan(self, plan: Plan) -> None:
+        self.report.warnings += plan.warnings
+        if plan.conflicts:
+            self.report.conflicts = plan.conflicts
+            raise Stop(Status.REFUSED)
+        self.report.steps = [StepReport(step) for step in plan.steps]
+        self.report.status = Status.CHANGES if plan.steps else Status.CONVERGED
+
+    def _note_updates(self) -> None:
+        target = self.target
+        self.report.update = updates.newer_release(target)
+        self.report.warnings += updates.notices(target, datetime.date.today())
+        if self.options.upgrade_driver and not target.changes_driver:
+            self.report.warnings.append(updates.why_no_upgrade(target))
+
+    def _list_leftovers(self, plan: Plan) -> None:
+        target = self.target
+        record = history.record_before(target, plan.steps) or target.snapshot.history.record
+        self.report.leftovers = leftovers(target, record.previous if record else None)
+        going = [one for one in self.report.leftovers if self.options.prune and not one.kept_because]
+        # First, since the rest may need their space.
+        plan.steps[:0] = (leftover.step for leftover in going)
+        if not wanted_toolkit(target.request, target.stack) and any(
+            one.item.kind in ("toolkit", "cudnn") for one in going
+        ):
+            self.report.target = replace(target, stack=replace(target.stack, toolkit=None))
+
     def _is_dead_since_suspend(self) -> bool:
         snapshot, python = self.target.snapshot, plain_python(self.target.snapshot)
         can_be = snapshot.upkeep.suspends and not (self.without_gpu or self.target.request.driver_fixed_by)
         if not (can_be and python) or dormant_driver(self.target):
             return False
-        self._begin("Trying the driver, since the host has slept")
+        self.begin("Trying the driver, since the host has slept")
         return "cuInit returned 999" in examination.try_job(
             self.session, snapshot, driver_job(python, Workload.random())
         )
 
     def _checked_plan(self) -> Plan:
         def simulate(script: Script) -> str:
-            self._begin("Asking its package manager")
+            self.begin("Asking its package manager")
             output = self.session.run(script, seconds=1200)
             if re.search(r"^(failed|index-error) .*\b401\b", output, re.MULTILINE):
                 # A mirror's password is usually in a file that only root can read.
@@ -143,18 +185,19 @@ class HostRun:
             return output
 
         self.report.target, plan = survey.checked_plan(self.target, simulate)
-        self.report.warnings = [
-            text for text in self.report.warnings if text not in self._plan_warnings
-        ] + plan.warnings
-        # What became of a user's own packages still matters once the step is done.
-        self._plan_warnings = [text for text in plan.warnings if not text.startswith("These were added")]
+        self.report.warnings = [text for text in self.report.warnings if text not in self._plan_warnings] + [
+            *plan.warnings,
+            *plan.lasting_warnings,
+        ]
+        self._plan_warnings = plan.warnings
         self.session.log.write(
             "\n".join([*(f"plan: {step.name}: {step.reason}" for step in plan.steps), *plan.warnings])
         )
         return plan
 
     def prepare_root(self, typed_password: str | None = None) -> None:
-        if self.report.steps or self.report.deploys or self.job_needs_root:
+        is_unsettled = self.options.applies and self.target.snapshot.history.state != "settled"
+        if self.report.steps or self.report.deploys or self.job_needs_root or is_unsettled:
             self.session.gain_root(typed_password)
 
     def do_without_root(self, refusal: NoRoot) -> None:
@@ -172,22 +215,39 @@ class HostRun:
             )
         self.report.steps, self.report.status = [], Status.CONVERGED
 
-    def _convergence(self, plan_again: Callable[[], list[Step]]) -> Convergence:
-        return Convergence(self.session, self.report, self.options, self.emit, plan_again)
+    def convergence(self, entries: list[StepReport], plan_again: Callable[[], list[Step]]) -> Convergence:
+        return Convergence(self.session, self.report, self.options, self.emit, entries, plan_again)
 
     def apply(self, may_reboot: bool) -> None:
-        with self._diagnosed():
-            convergence = self._convergence(self._plan_again)
-            convergence.run(may_reboot)
-            if self.without_gpu:
-                self._succeed(Status.INSTALLED)
-            else:
-                self._verify()
+        way_back = WayBack(self)
+        if self.goes_back:
+            with self._diagnosed():
+                way_back.go_back(self.report.steps, may_reboot)
+                self.prove()
+            return
+        convergence = self.convergence(self.report.steps, self._plan_again)
+        try:
+            with self._diagnosed():
+                convergence.run(may_reboot, way_back.before_change)
+                self.prove()
+        except Stop as stop:
+            if stop.status == Status.FAILED:
+                way_back.after_failure(stop, may_reboot)
+            raise
+        way_back.after_pass()
+        if self.report.steps and not self.options.driver_only:
+            self.report.leftovers = leftovers(self.target, self.target.snapshot.history.previous)
         convergence.run_deploys(before=False)
+
+    def prove(self) -> None:
+        if self.without_gpu:
+            self._succeed(Status.INSTALLED)
+        else:
+            self._verify()
 
     def plan_release(self) -> None:
         """It needs no stack, so it also works on a host that no longer fits its spec."""
-        self._begin("Reading the host")
+        self.begin("Reading the host")
         self.report.target = survey.as_found(self.spec, self.session.snapshot(), self.catalog)
         platform = platform_of(self.target.request.system)
         is_fixed = self.spec.driver and self.spec.driver.existing
@@ -207,10 +267,10 @@ class HostRun:
             remaining, self.report.steps = self.report.steps, done
             return [entry.step for entry in remaining]
 
-        self._convergence(left).run(may_reboot=False)
+        self.convergence(self.report.steps, left).run(may_reboot=False)
 
     def examine(self) -> None:
-        self.examined = examination.examine(self.session, self.without_gpu, self._begin)
+        self.examined = examination.examine(self.session, self.without_gpu, self.begin)
         self.report.take_diagnosis(
             self._within_reach(diagnose(self.examined, self.catalog, self.without_gpu))
         )
@@ -229,7 +289,7 @@ class HostRun:
             yield
         except Stop as stop:
             if stop.status == Status.FAILED:
-                self._begin("Looking for the cause")
+                self.begin("Looking for the cause")
                 # The failure itself matters more than a failure to explain it.
                 with suppress(OSError, SnapshotError):
                     snapshot = examination.with_kernel_log(
@@ -246,7 +306,7 @@ class HostRun:
             raise
 
     def _plan_again(self) -> list[Step]:
-        self._begin("Reading the host again")
+        self.begin("Reading the host again")
         snapshot = self.session.snapshot()
         self.report.target = survey.after_changes(
             self.target, snapshot, installed_on(self.spec, snapshot, self.catalog, self.without_gpu)
@@ -270,7 +330,7 @@ class HostRun:
             )
 
         def launch(job: Job) -> str:
-            self._begin(f"GPU job, {job}")
+            self.begin(f"GPU job, {job}")
             self._job_outputs.append(self.session.launch(job, target.job_user, self.job_needs_root))
             return self._job_outputs[-1]
 

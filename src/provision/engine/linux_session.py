@@ -40,6 +40,7 @@ class LinuxSession(PosixSession):
         if self._refusal:
             raise self._refusal
         if self.has_root or self.is_root:
+            self.has_root = True
             return
         objection = self.connector.try_sudo(None)
         if objection and ("password is required" in objection or "authentication is required" in objection):

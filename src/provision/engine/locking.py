@@ -44,7 +44,9 @@ class Locker:
 
     def record_verified(self, reports: Sequence[HostReport]) -> bool:
         """The hosts work whatever happens here, so trouble is only a warning."""
-        verified = [report for report in reports if report.status == Status.VERIFIED]
+        verified = [
+            report for report in reports if report.status == Status.VERIFIED and not report.is_off_spec
+        ]
         entries = {}
         for report in verified:
             if report.target:

@@ -1,9 +1,11 @@
 """Solves and plans for fresh installs of the declared systems, with no connection."""
 
+import datetime
+
 from provision.engine import survey
 from provision.engine.options import Options
 from provision.engine.report import HostReport, Status, StepReport
-from provision.platforms import plan
+from provision.platforms import plan, updates
 from provision.spec import WinRM
 from provision.spec.inventory import Inventory
 
@@ -26,7 +28,7 @@ def plan_offline(inventory: Inventory, options: Options) -> list[HostReport]:
             report.status = Status.CHANGES if report.moved else Status.CONVERGED
         elif report.target:
             result = plan(report.target)
-            report.warnings += result.warnings
+            report.warnings += (*result.warnings, *updates.notices(report.target, datetime.date.today()))
             if result.conflicts:
                 report.status, report.conflicts = Status.REFUSED, result.conflicts
             elif result.steps:

@@ -14,4 +14,8 @@ class Options:
     replace_existing: bool = False
     applies: bool = False
     driver_only: bool = False
+    upgrade_driver: bool = False
+    rollback: bool = False
+    rollback_on_failure: bool = False
+    prune: bool = False
     as_os: System | None = None

@@ -25,7 +25,8 @@ class PosixSession(Session):
         return {"_sudo": as_root and not self.is_root}
 
     def snapshot(self, sections: Sequence[str] = ()) -> Snapshot:
-        call = snapshot_script(sections, self.spec.interpreters, self.spec.user or "")
+        named = [entry.name or "" for entry in self.spec.framework]
+        call = snapshot_script(sections, self.spec.interpreters, self.spec.user or "", named)
         self.log.write(f"$ {call}")
         _, output = remote.run_script(self.host, call, facts.SECONDS, **self.arguments(False))
         try:

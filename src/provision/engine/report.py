@@ -9,7 +9,8 @@ from provision.doctor.diagnose import Diagnosis
 from provision.doctor.findings import Finding
 from provision.engine.survey import Solved
 from provision.platforms import Target
-from provision.platforms.steps import InstallPackages, Reboot, RunDeploy, Step
+from provision.platforms.leftovers import Leftover
+from provision.platforms.steps import InstallPackages, Reboot, RunDeploy, Step, removals_of
 from provision.solver import Refusal, Stack
 from provision.solver.stack import Suggestion
 from provision.verify import Check
@@ -54,10 +55,14 @@ class StepReport:
             "name": step.name,
             "reason": step.reason,
             "packages": step.names if isinstance(step, InstallPackages) else [],
-            "removes": list(step.removes) if isinstance(step, InstallPackages) else [],
+            "removes": list(removals_of(step)),
             "reboot": isinstance(step, Reboot),
             "outcome": self.outcome,
         }
+
+
+def replaces_loaded_driver(entries: Sequence[StepReport]) -> bool:
+    return any(isinstance(entry.step, Reboot) and entry.step.replaces_driver for entry in entries)
 
 
 @dataclass
@@ -71,6 +76,10 @@ class HostReport:
     moved: list[str] = field(default_factory=list)  # from the lock
     steps: list[StepReport] = field(default_factory=list)
     deploys: list[RunDeploy] = field(default_factory=list)  # each joins the steps when it runs
+    leftovers: list[Leftover] = field(default_factory=list)
+    update: str | None = None  # a newer release of the driver
+    # After a rollback to a stack that the inventory does not allow, which the lock must not get.
+    is_off_spec: bool = False
     checks: list[Check] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     activation: dict[str, str] = field(default_factory=dict)  # by environment
@@ -98,7 +107,7 @@ class HostReport:
 
     @property
     def replaces_loaded_driver(self) -> bool:
-        return any(isinstance(entry.step, Reboot) and entry.step.replaces_driver for entry in self.steps)
+        return replaces_loaded_driver(self.steps)
 
     @property
     def may_change(self) -> bool:
@@ -123,6 +132,8 @@ class HostReport:
             "deploys": [
                 {"name": step.name, "when": "before" if step.is_before else "after"} for step in self.deploys
             ],
+            "leftovers": [leftover.to_json() for leftover in self.leftovers],
+            "update": self.update,
             "checks": [check.to_json() for check in self.checks],
             "log": str(self.log) if self.log else None,
         }

@@ -63,9 +63,16 @@ def _solved(request: Request, snapshot: Snapshot, options: Options) -> Solved | 
         if isinstance(answer, Refusal):
             return answer
     if options.driver_only:
-        bare = request.spec.changed(framework=(), toolkit=False, cuda=None, cudnn=None, containers=False)
-        request, answer = replace(request, spec=bare), replace(answer, stack=Stack(answer.stack.driver))
-    return Solved(Target(request, answer.stack, snapshot, options.without_gpu), answer)
+        request = replace(request, spec=driver_alone(request.spec))
+        answer = replace(answer, stack=Stack(answer.stack.driver))
+    target = Target(request, answer.stack, snapshot, options.without_gpu)
+    return Solved(
+        replace(target, upgrade_from=target.driver_release if options.upgrade_driver else None), answer
+    )
+
+
+def driver_alone(spec: Host) -> Host:
+    return spec.changed(framework=(), toolkit=False, cuda=None, cudnn=None, containers=False)
 
 
 def as_found(spec: Host, snapshot: Snapshot, catalog: Catalog) -> Target:
@@ -98,10 +105,19 @@ def checked_plan(target: Target, run: Callable[[Script], str]) -> tuple[Target, 
         target = replace(
             target, simulation=replace(simulation, unavailable=simulation.unavailable | target.unavailable)
         )
+        if _finds_no_upgrade(target):
+            target = replace(target, upgrade_from=None)
         result = plan(target)
     if result.simulate:
         result.conflicts.append("The host's package index gives another answer each time that it is asked.")
     return target, result
+
+
+def _finds_no_upgrade(target: Target) -> bool:
+    simulation, module = target.simulation, target.snapshot.driver.module
+    if not (target.upgrades_driver and simulation and module):
+        return False
+    return module.name not in simulation.installs and not simulation.error
 
 
 def after_changes(target: Target, snapshot: Snapshot, installed: Installed) -> Target:

@@ -26,13 +26,14 @@ from provision.verify.job import Job
 
 class WindowsSession(Session):
     booted = commands.script("booted")
+    has_root = True
 
     def __init__(self, spec: Host, state: State, host: PyinfraHost, log: HostLog) -> None:
         self.connector = WinRMConnector(state, host)
         super().__init__(spec, host, log)
         attach(state, host, self.connector)
 
-    def configure(self) -> None:
+    def _configure(self) -> None:
         """Only now is the password read."""
         settings = self.spec.connection
         if not isinstance(settings, WinRM):
@@ -47,7 +48,7 @@ class WindowsSession(Session):
         self.connector.data = {f"winrm_{name}": value for name, value in data.items()}
 
     def snapshot(self, sections: Sequence[str] = ()) -> Snapshot:
-        self.configure()
+        self._configure()
         call = windows_snapshot_script(self.spec.interpreters, list(authorities(self.spec)))
         self.log.write(f"$ {call}")
         try:
@@ -57,7 +58,7 @@ class WindowsSession(Session):
             raise LoginRefused(f"the account {user} {NEEDS_ADMINISTRATOR}") from None
 
     def await_turn(self, announce: Callable[[str], None]) -> None:
-        self.configure()
+        self._configure()
         try:
             commands.await_turn(self.host, announce)
         except TimeoutError as error:

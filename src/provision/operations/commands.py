@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import gevent
@@ -14,7 +15,7 @@ from pyinfra.api import Host, State
 from pyinfra.api.command import PyinfraCommand
 
 from provision.operations.remote import run_script, tell
-from provision.platforms import network
+from provision.platforms import history, network
 from provision.shell import Script
 
 Commands = Generator[PyinfraCommand, None, None]
@@ -34,6 +35,11 @@ def script(name: str, *arguments: str, variables: Mapping[str, str] | None = Non
         variables or {},
         [network.LIBRARY, "operations/scripts/common.sh"],
     )
+
+
+def package_script(manager: str, action: str, *arguments: str, variables: Mapping[str, str]) -> Script:
+    call = script(f"{manager}-{action}.sh", *arguments, variables={"SETTINGS": "", **variables})
+    return replace(call, libraries=[*call.libraries, history.LIBRARY, f"operations/scripts/{manager}.sh"])
 
 
 def take_failure(host: Host) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pyinfra import host
 from pyinfra.api import operation
 
-from provision.operations.commands import Commands, Detached, Run, script
+from provision.operations.commands import Commands, Detached, Run, package_script, script
 from provision.operations.facts import read_host
 from provision.platforms.steps import Swap
 
@@ -30,8 +30,8 @@ def installed(
     if is_pinned and not (missing or going):
         host.noop("the packages are installed")
         return
-    settings = {"SETTINGS": "", **(variables or {}), **swap.variables, "REMOVES": " ".join(may_remove)}
-    yield Detached(script(f"{manager}-install.sh", *(names if going else missing), variables=settings))
+    settings = {**(variables or {}), **swap.variables, "REMOVES": " ".join(may_remove)}
+    yield Detached(package_script(manager, "install", *(names if going else missing), variables=settings))
 
 
 @operation()

@@ -5,7 +5,17 @@ from typing import Any
 
 from pyinfra.api.operation import OperationMeta
 
-from provision.operations import containers, environment, kernel, packages, system, toolkit, uv
+from provision.operations import (
+    containers,
+    environment,
+    history,
+    kernel,
+    packages,
+    pruning,
+    system,
+    toolkit,
+    uv,
+)
 from provision.platforms import steps
 
 
@@ -51,4 +61,16 @@ def operation_for(step: steps.Step) -> tuple[Callable[..., OperationMeta], tuple
             return uv.installed, (step,)
         case steps.BuildEnvironment():
             return environment.built, (step,)
+        case steps.Remember():
+            return history.recorded, (step.record,)
+        case steps.KeepDriver():
+            return history.kept_driver, (step,)
+        case steps.RestoreDriver():
+            return history.restored_driver, (step,)
+        case steps.RestoreCudaHome():
+            return toolkit.gathered, (step.home, step.parts)
+        case steps.LinkEnvironment():
+            return history.linked_environment, (step.environment, step.generation)
+        case steps.Prune():
+            return pruning.pruned, (step,)
     raise TypeError(f"no operation carries out {type(step).__name__}")

@@ -1,6 +1,6 @@
 """What builds need besides packages: cuDNN's archive, one CUDA_HOME, and Bazel."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from pyinfra import host
 from pyinfra.api import OperationError, operation
@@ -33,10 +33,14 @@ def cuda_home(step: LinkToolkit) -> Commands:
     if snapshot.cuda_homes.get(step.home) == wanted:
         host.noop(f"{step.home} is whole")
     else:
-        parts = step.home, wanted.nvcc, wanted.compiler, wanted.cudnn_library
-        yield Run(
-            script("link-toolkit.sh", *parts, variables={"WRAPPER": resource("operations/scripts/nvcc.sh")})
-        )
+        yield from gathered._inner(step.home, (wanted.nvcc, wanted.compiler, wanted.cudnn_library))
+
+
+@operation(is_idempotent=False)
+def gathered(home: str, parts: Sequence[str]) -> Commands:
+    """The same, from the paths of nvcc, the compiler and cuDNN."""
+    wrapper = resource("operations/scripts/nvcc.sh")
+    yield Run(script("link-toolkit.sh", home, *parts, variables={"WRAPPER": wrapper}))
 
 
 @operation()

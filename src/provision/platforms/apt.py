@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from provision.catalog.schema import System
 from provision.platforms import apt_leftovers, apt_sources, network
 from provision.platforms.driver_packages import DriverWork
+from provision.platforms.history import keepable_in
 from provision.platforms.kernels import KernelPackages
 from provision.platforms.linux import Linux, own_python
 from provision.platforms.repositories import (
@@ -198,6 +199,7 @@ class Apt(Linux):
             installs={name: version for name, _, version in installs},
             upgrades=frozenset(name for name, previous, _ in installs if previous),
             sources={name: source_of(domain) for name, domain in makers},
+            keepable=keepable_in(output),
             carried_over=tuple(tagged("carried-over")),
             new_kernels=sum(bool(re.match(r"linux-image-\d", name)) and not old for name, old, _ in installs),
             removes=tuple(line.split()[0] for line in tagged("Remv")),

@@ -3,6 +3,7 @@
 import re
 
 from provision.catalog.schema import Source
+from provision.platforms.history import keepable_in
 from provision.platforms.target import Simulation
 from provision.snapshot import SnapshotError
 
@@ -47,6 +48,7 @@ def read_simulation(output: str) -> Simulation:
         upgrades=frozenset(name for name, _ in going if name in installs)
         | ({"kernel", "kernel-core"} & installs.keys()),
         sources=sources,
+        keepable=keepable_in(output),
         new_kernels=int("kernel-core" in installs),
         removes=tuple(dict.fromkeys(removes)),
         download=size("Need to download"),

@@ -12,6 +12,7 @@ from provision.solver.drivers import offer_of, packagings_of
 
 # From here on the fabric manager has version numbers of its own.
 _SEPARATE_FABRIC_FROM = 620
+LICENCE = "NVIDIA's driver licence"
 _SUBNET_MANAGER = ("nvlsm", "infiniband-diags")
 
 
@@ -28,6 +29,8 @@ def driver_work(target: Target) -> DriverWork:
     fitting = (
         [row.named(driver.branch, driver.flavor) for row in packagings_of(request, offer)] if offer else []
     )
+    if target.upgrades_driver:
+        return DriverWork(_installed_packaging(target), is_new=True, replaces=True)
     if driver.same_choice(installed) and not request.installed.stale:
         present = _installed_packaging(target)
         # Ubuntu's fabric manager goes only with the server variant of a branch.
@@ -73,7 +76,10 @@ def needs_subnet_manager(target: Target) -> bool:
 
 
 def add_packages(target: Target, wanted: Wanted, work: DriverWork, prebuilt: bool) -> None:
-    snapshot, driver, packaging = target.snapshot, target.stack.driver, work.packaging
+    snapshot, packaging = target.snapshot, work.packaging
+    if target.upgrades_driver:
+        _add_upgrade(target, wanted)
+        return
     if packaging is None:
         return
     laptop = is_laptop(target)
@@ -93,12 +99,35 @@ def add_packages(target: Target, wanted: Wanted, work: DriverWork, prebuilt: boo
         _mend_pinning(target, wanted, packaging)
     asked |= _add_fabric(target, wanted, work, packaging)
     wanted.needs_components |= asked
+    _add_repository(target, wanted, asked)
+
+
+def _add_repository(target: Target, wanted: Wanted, asked: bool) -> None:
+    snapshot, driver = target.snapshot, target.stack.driver
     # A release upgrade switches third-party repositories off. NVIDIA's local installers bring their own.
     is_local = any(
         "nvidia-driver-local-repo" in name or name.startswith("cuda-repo-") for name in snapshot.packages
     )
     if driver.source in ("nvidia", "rpmfusion") and (asked or not is_local):
         wanted.repositories.add("nvidia" if driver.source == "nvidia" else "rpmfusion")
+
+
+def held_kernels(target: Target) -> tuple[str, ...]:
+    """Those that are held for the driver's sake."""
+    return tuple(
+        p.name for p in target.snapshot.driver.to_hold if p.held and p.name.startswith("linux-image-")
+    )
+
+
+def _add_upgrade(target: Target, wanted: Wanted) -> None:
+    """Every installed part, also those that the administrator added."""
+    present, driver = target.snapshot.driver, target.stack.driver
+    names = (package.partition("=")[0] for package in present.published)
+    others = {package.name for package in (*present.prebuilt, *present.pinning)}
+    wanted.add(f"the newest release of driver {driver.branch}", (n for n in names if n not in others))
+    wanted.swap = Swap(released=held_kernels(target))
+    wanted.needs_components, wanted.licence = True, LICENCE
+    _add_repository(target, wanted, asked=False)
 
 
 def _add_new(target: Target, wanted: Wanted, work: DriverWork, names: list[str]) -> bool:
@@ -122,9 +151,9 @@ def _add_new(target: Target, wanted: Wanted, work: DriverWork, names: list[str])
         old_driver=tuple(f"{p.name}={p.version}" for p in going if p not in present.pinning),
         changes_source=old is not None and old.source != driver.source,
         removes_runfile=target.snapshot.upkeep.has_uninstaller,
-        released=tuple(p.name for p in present.to_hold if p.held and p.name.startswith("linux-image-")),
+        released=held_kernels(target),
     )
-    wanted.licence = "NVIDIA's driver licence"
+    wanted.licence = LICENCE
     return wanted.add(f"driver {driver.branch}", names)
 
 

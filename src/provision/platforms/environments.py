@@ -123,7 +123,7 @@ def add_steps(target: Target, plan: Plan) -> None:
         found = snapshot.environments.get(environment.interpreter)
         # The cache already holds the large wheels of a release that stays.
         stays = found is not None and found.satisfies(environment.requirements[0])
-        plan.warnings += _about_added(environment, found)
+        plan.lasting_warnings += _about_added(environment, found)
         brings_cuda = not (environment.system_libraries or environment.from_source)
         plan.steps.append(
             BuildEnvironment(

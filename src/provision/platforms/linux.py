@@ -10,6 +10,7 @@ from provision.platforms import (
     containers,
     driver_packages,
     environments,
+    history,
     loading,
     network,
     protections,
@@ -17,6 +18,7 @@ from provision.platforms import (
     secure_boot,
     source_build,
     toolkit,
+    updates,
 )
 from provision.platforms.driver_packages import DriverWork
 from provision.platforms.kernels import KernelPackages, KernelWork, kernel_work
@@ -119,7 +121,7 @@ class Linux(Platform, Compilers):
         yield from (package for program, package in programs.items() if program not in snapshot.programs)
 
     def _add_package_steps(self, target: Target, plan: Plan, wanted: Wanted, work: DriverWork) -> None:
-        files = self.package_settings(target, plan, wanted)
+        files, first = self.package_settings(target, plan, wanted), len(plan.steps)
         plan.steps += (
             replace(file, protection=wanted.only_protects and not work.is_new)
             for file in files
@@ -139,18 +141,28 @@ class Linux(Platform, Compilers):
             protection=wanted.only_protects and not wanted.swap.old_driver,
             licence=wanted.licence,
         )
-        add_transaction(target, plan, step, self._simulation(step, files, wanted.fragile))
+        keeps = work.replaces and history.is_worth_keeping(target)
+        to_keep = target.snapshot.driver.published if keeps else ()
+        add_transaction(target, plan, step, self._simulation(step, files, wanted.fragile, to_keep))
+        if keeps and not plan.simulate:
+            # Before the sources change, since that can put the old driver out of reach.
+            plan.steps[first:first] = history.keeping(target, plan, step)
 
     def _simulation(
-        self, step: InstallPackages, files: Sequence[WriteFile], fragile: Sequence[str]
+        self,
+        step: InstallPackages,
+        files: Sequence[WriteFile],
+        fragile: Sequence[str],
+        to_keep: Sequence[str],
     ) -> Script:
         variables = {
             **step.variables,
             **step.swap.variables,
             "PLANNED": planned_files(files),
             "FRAGILE": " ".join(fragile),
+            "KEEP": " ".join(to_keep),
         }
-        libraries = [network.LIBRARY, "platforms/files/scratch-index.sh"]
+        libraries = [network.LIBRARY, history.LIBRARY, "platforms/files/scratch-index.sh"]
         return Script(f"platforms/files/{self.manager}-simulate.sh", step.packages, variables, libraries)
 
 
@@ -159,10 +171,11 @@ def own_python(system: System) -> dict[Dotted, str]:
 
 
 def _reason(target: Target, work: DriverWork) -> str:
+    if target.upgrades_driver:
+        return f"--upgrade-driver moves on from {target.upgrade_from}"
     if work.replaces:
-        stale = target.request.installed.stale
-        return f"{target.stack.driver} replaces {target.request.installed.driver}" + (
-            f", since {stale.reason}" if stale else ""
+        return (
+            f"{target.stack.driver} replaces {target.request.installed.driver}{updates.why_replaced(target)}"
         )
     if work.is_new:
         cards = listed(card.name for card in target.request.cards)

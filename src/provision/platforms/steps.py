@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from provision.catalog.schema import Flavor
+from provision.snapshot.history import Record, Stored
 from provision.solver import Environment
 from provision.text import listed
 from provision.versions import Dotted
@@ -28,6 +29,12 @@ class Step(ABC):
     @property
     @abstractmethod
     def name(self) -> str: ...
+
+
+def removals_of(step: Step) -> tuple[str, ...]:
+    if isinstance(step, Prune):
+        return step.packages
+    return step.removes if isinstance(step, InstallPackages | RestoreDriver) else ()
 
 
 def in_a_sentence(steps: Iterable[Step]) -> str:
@@ -77,6 +84,7 @@ class InstallPackages(Step):
     download: int | None = field(default=None, compare=False)
     manager: Literal["apt", "dnf"] = "apt"
     swap: Swap = field(default=Swap(), compare=False)
+    arriving: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)  # as simulated
     variables: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
     @property
@@ -270,6 +278,77 @@ class BuildEnvironment(Step):
     @property
     def name(self) -> str:
         return f"Build the environment {self.environment.name}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeepDriver(Step):
+    version: Dotted
+    packages: tuple[str, ...] = field(compare=False)  # each NAME=VERSION
+    manager: Literal["apt", "dnf"]
+    variables: Mapping[str, str] = field(repr=False, compare=False)
+
+    @property
+    def name(self) -> str:
+        return f"Keep the packages of driver {self.version}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoreDriver(Step):
+    version: str
+    packages: tuple[str, ...]  # each NAME=VERSION
+    removes: tuple[str, ...] = field(compare=False)
+    manager: Literal["apt", "dnf"]
+    changes_source: bool = field(compare=False)
+    released: tuple[str, ...] = field(compare=False)
+    is_barrier = True
+
+    @property
+    def name(self) -> str:
+        return f"Restore driver {self.version}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoreCudaHome(Step):
+    home: str
+    parts: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return f"Gather {self.home} as it was"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinkEnvironment(Step):
+    environment: str
+    generation: int | None  # None removes the link
+
+    @property
+    def name(self) -> str:
+        if self.generation is None:
+            return f"Unlink the environment {self.environment}"
+        return f"Link the environment {self.environment} to generation {self.generation}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prune(Step):
+    item: Stored
+    title: str
+    packages: tuple[str, ...] = ()  # of a toolkit
+
+    @property
+    def name(self) -> str:
+        return f"Remove {self.title}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Remember(Step):
+    """Bookkeeping, like a backup. No plan lists it."""
+
+    record: Record
+
+    @property
+    def name(self) -> str:
+        return "Record the way back"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,6 +25,9 @@ class Simulation:
     sources: Mapping[str, Source] = field(default_factory=dict)  # of the installs, where known
     carried_over: tuple[str, ...] = ()  # NAME=VERSION of the old driver's packages that the new one has too
     new_kernels: int = 0
+    keepable: Mapping[str, int] = field(
+        default_factory=dict
+    )  # installed NAME=VERSION that can be had, to bytes
     is_current: bool = True  # or else it only remembers what is unavailable
     removes: tuple[str, ...] = ()
     download: int = 0
@@ -49,6 +52,31 @@ class Target:
     keys: Mapping[str, Download] = field(default_factory=dict)  # by address
     # CUDA has failed to start since the host slept.
     uvm_is_stale: bool = False
+    # The release of the driver that --upgrade-driver is to leave.
+    upgrade_from: str | None = None
+
+    @property
+    def driver_release(self) -> str | None:
+        module, driver = self.snapshot.driver.module, self.request.installed.driver
+        return module.version if module else str(driver.version) if driver else None
+
+    @property
+    def upgrades_driver(self) -> bool:
+        installed = self.request.installed
+        stays = self.stack.driver.same_choice(installed.driver) and not installed.stale
+        is_ours = self.stack.driver.source != "existing" and not self.request.driver_fixed_by
+        return (
+            stays and is_ours and self.upgrade_from is not None and self.upgrade_from == self.driver_release
+        )
+
+    @property
+    def changes_driver(self) -> bool:
+        installed = self.request.installed
+        return not self.request.driver_fixed_by and (
+            self.upgrades_driver
+            or bool(installed.stale)
+            or not self.stack.driver.same_choice(installed.driver)
+        )
 
     @property
     def unavailable(self) -> frozenset[str]:
@@ -79,6 +107,8 @@ class Target:
 class Plan:
     steps: list[Step] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # These still matter once the steps are done.
+    lasting_warnings: list[str] = field(default_factory=list)
     conflicts: list[str] = field(default_factory=list)
     # Until the host has fetched these keys and then run this, the plan is only a guess.
     keys_to_fetch: list[str] = field(default_factory=list)

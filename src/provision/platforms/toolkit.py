@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from provision.layout import ROOT, cuda_home, cudnn_path
+from provision.layout import CUDA_PROFILE, ROOT, cuda_home, cudnn_path
 from provision.platforms import network
 from provision.platforms.steps import InstallCudnn, LinkToolkit, WriteFile
 from provision.platforms.target import Plan, Target
@@ -16,7 +16,6 @@ from provision.solver.moves import wanted_toolkit
 from provision.solver.toolkits import toolkit_is_only_adopted
 from provision.versions import Dotted
 
-PROFILE = "/etc/profile.d/provision-cuda.sh"
 LICENCE = "NVIDIA's licences for CUDA and cuDNN"
 _CUDNN_SPACE = 4 * 10**9
 _SEPARATE_HEADERS_FROM = Dotted("9.10")
@@ -49,7 +48,7 @@ def gathered(target: Target) -> Toolkit | None:
     is_foreign = (
         toolkit.cudnn_library
         and "/provision/" not in toolkit.cudnn_library
-        and PROFILE not in target.snapshot.files
+        and CUDA_PROFILE not in target.snapshot.files
     )
     builds = any(environment.from_source for environment in target.stack.environments)
     return None if is_foreign and not builds and toolkit_is_only_adopted(target.request, toolkit) else toolkit
@@ -155,10 +154,10 @@ def add_steps(target: Target, plan: Plan, compilers: Compilers) -> None:
     if found is None or found != home_should_be(snapshot, step) or _cudnn_is_missing(target):
         plan.steps.append(step)
     profile = resource("platforms/files/profile.sh").replace("@HOME@", home)
-    if snapshot.files.get(PROFILE) != profile:
+    if snapshot.files.get(CUDA_PROFILE) != profile:
         title, reason = "Set CUDA_HOME at login", f"it points to {home}, and puts its nvcc on the PATH"
         plan.steps.append(
-            WriteFile(title=title, path=PROFILE, content=profile, reason=reason, protection=protection)
+            WriteFile(title=title, path=CUDA_PROFILE, content=profile, reason=reason, protection=protection)
         )
 
 

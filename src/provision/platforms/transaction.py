@@ -90,6 +90,7 @@ def _with_figures(step: InstallPackages, simulation: Simulation) -> InstallPacka
         packages=tuple((asked | carried).values()),
         removes=tuple(dict.fromkeys([*step.swap.old_pinning, *simulation.removes])),
         download=simulation.download,
+        arriving=simulation.installs,
         space={
             "/usr": simulation.unpacked,
             "/var": simulation.download + (_BUILD_SPACE if builds else 0),
@@ -131,7 +132,7 @@ def _objections(target: Target, step: InstallPackages, simulation: Simulation) -
     if (
         stale
         and old
-        and "compile" in stale.reason
+        and stale.fails_to_compile
         and driver.same_choice(old)
         and set(parts.values()) <= {old.version}
     ):

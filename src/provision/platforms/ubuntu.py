@@ -27,7 +27,7 @@ class Ubuntu(Apt):
             and not target.unavailable.intersection(trackers)
             and (was_prebuilt or not any(p.held for p in images))
         )
-        if not prefix or not (can_be if work.is_new else was_prebuilt):
+        if not prefix or not (can_be if work.is_new and not target.upgrades_driver else was_prebuilt):
             return super().kernel_packages(target, work)
         missing = [name for name in trackers if work.is_new or not snapshot.installed(name)]
         obtainable = [name for name in trackers if name not in target.unavailable]

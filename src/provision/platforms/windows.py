@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from provision.catalog.schema import System
 from provision.layout import WINDOWS_ROOT, cudnn_path, uv_path
-from provision.platforms import environments, network, windows_libraries
+from provision.platforms import environments, network, updates, windows_libraries
 from provision.platforms.steps import Reboot, Step
 from provision.platforms.target import Plan, Platform, Target
 from provision.platforms.toolkit import LICENCE
@@ -158,7 +158,9 @@ def _driver(target: Target) -> Iterator[Step]:
         payload=payload,
         variables=network.variables(target),
         reason=(
-            f"it replaces {old.version}" if old else f"the {listed(c.name for c in request.cards)} has none"
+            f"it replaces {old.version}{updates.why_replaced(target)}"
+            if old
+            else f"the {listed(c.name for c in request.cards)} has none"
         )
         + f", from {payload.name}",
         space={WINDOWS_ROOT: 4 * GB},

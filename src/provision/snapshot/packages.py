@@ -100,6 +100,17 @@ class DriverPackages:
         return any("open" in package.name.split("-") for package in (*self.parts, *self.prebuilt))
 
     @property
+    def published(self) -> tuple[str, ...]:
+        """Each as NAME=VERSION, without the packages that akmods builds on the host."""
+        packages = (*self.parts, *self.prebuilt, *self.pinning, *self.fabric)
+        is_akmod = self.builder == "akmods"
+        return tuple(
+            sorted(
+                {f"{p.name}={p.version}" for p in packages if not (is_akmod and p.name.startswith("kmod-"))}
+            )
+        )
+
+    @property
     def to_hold(self) -> tuple[Package, ...]:
         """A new kernel's prebuilt module may need a new driver, so such a kernel must wait for both."""
         return self.parts + (self.kernel_trackers if self.builder == "prebuilt" else ())

@@ -8,14 +8,14 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, get_args
 
 from distro import LinuxDistribution
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from provision.shell import Script
-from provision.snapshot import health, model
+from provision.snapshot import health, history, model
 from provision.snapshot.model import Snapshot
 from provision.snapshot.packages import Package, upstream_of
 from provision.versions import Dotted, natural_key
@@ -24,6 +24,7 @@ _FRAME = re.compile(r"provision-snapshot-1\s([A-Za-z0-9+/=\s]*)\sprovision-snaps
 USUAL = (
     *("system", "devices", "gpus", "packages", "kernels", "sources", "files"),
     *("services", "upkeep", "toolkits", "containers", "environments", "disks"),
+    *("updates", "history"),
 )
 _DISPLAY_CLASSES = ("0x0300", "0x0302")
 # SMBIOS chassis types: portable, laptop, notebook, sub-notebook, tablet, convertible, detachable.
@@ -35,11 +36,13 @@ class SnapshotError(Exception):
 
 
 def snapshot_script(
-    sections: Sequence[str] = (), interpreters: Sequence[str] = (), account: str = ""
+    sections: Sequence[str] = (),
+    interpreters: Sequence[str] = (),
+    account: str = "",
+    named: Sequence[str] = (),
 ) -> Script:
-    return Script(
-        "snapshot/snapshot.sh", interpreters, {"SECTIONS": " ".join(sections or USUAL), "ACCOUNT": account}
-    )
+    variables = {"SECTIONS": " ".join(sections or USUAL), "ACCOUNT": account, "NAMED": " ".join(named)}
+    return Script("snapshot/snapshot.sh", interpreters, variables, ["snapshot/history.sh"])
 
 
 def parse_snapshot(output: str) -> Snapshot:
@@ -68,6 +71,8 @@ def from_sections(bodies: Mapping[str, str]) -> Snapshot:
             **_devices(sections),
             sections=bodies,
             upkeep=_upkeep(sections),
+            history=_history(sections),
+            updates=dict(sections.rows("updates", 2)),
             symptoms=_symptoms(sections),
             packages=_packages(sections),
             kernels=_kernels(sections),
@@ -245,6 +250,24 @@ def _upkeep(sections: _Sections) -> health.Upkeep:
             for row in re.findall(r"^([^:\n]+):(.*)", sections.text("redirections"), re.M)
         ),
     )
+
+
+def _history(sections: _Sections) -> history.History:
+    stored = (
+        history.Stored(
+            kind,
+            path,
+            int(kilobytes) * 1024 if kilobytes.isdecimal() else None,
+            is_ours == "ours",
+            name,
+            int(number) if number.isdecimal() else None,
+        )
+        for found, path, kilobytes, is_ours, name, number in sections.rows("stored", 6)
+        for kind in get_args(history.Kind)
+        if kind == found
+    )
+    kept = frozenset(sections.text("kept-packages").split())
+    return history.read_history(sections.text("record"), kept, tuple(stored))
 
 
 def _symptoms(sections: _Sections) -> health.Symptoms:

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Describes this host. Needs no root, changes nothing, and runs no program that a user could have placed.
 # Arguments: interpreters to describe. SECTIONS narrows the output; ACCOUNT is a user to look up.
+# history.sh precedes it.
 
 library_path=${LD_LIBRARY_PATH-}
 PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/nvidia/bin:/usr/lib/wsl/lib

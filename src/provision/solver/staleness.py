@@ -15,6 +15,7 @@ class Staleness:
     # Otherwise the same branch and flavour, installed afresh, may well serve.
     needs_another: bool = False
     package: str = ""  # of its module, whose name leads to its successor
+    fails_to_compile: bool = False
 
 
 def from_old_release(snapshot: Snapshot, system: System, catalog: Catalog) -> str | None:
@@ -78,5 +79,5 @@ def staleness(
                 found[0] == version[0] and found > version for found in snapshot.upkeep.candidates
             )
             needs_another = not has_update and snapshot.driver.builder != "akmods"
-            return Staleness(f"it does not compile for kernel {kernel.release}", needs_another, package)
+            return Staleness(f"it does not compile for kernel {kernel.release}", needs_another, package, True)
     return None

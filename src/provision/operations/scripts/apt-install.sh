@@ -1,32 +1,6 @@
 #!/bin/sh
 # Installs the arguments. REMOVES lists the packages that this may remove; see Swap for the other variables.
 # shellcheck disable=SC2154,SC2086,SC2046
-export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 APT_LISTCHANGES_FRONTEND=none
-use_network
-# A version may end in a star.
-set -f
-
-# The plan has refused to touch any hold but those on the driver.
-get() {
-    apt-get -q -y --no-install-recommends --allow-change-held-packages --allow-downgrades $apt_trust \
-        -o Acquire::Retries=3 -o DPkg::Lock::Timeout=900 \
-        -o APT::Get::AutomaticRemove=false -o Dpkg::Use-Pty=0 \
-        -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold "$@"
-}
-
-# apt waits for dpkg's lock by itself, but not for those of its lists and downloads.
-patiently() {
-    tries=0
-    until { messages=$("$@" 2>&1 >&3); } 3>&1; do
-        tries=$((tries + 1))
-        case $messages in
-        *"Could not get lock"*) [ "$tries" -lt 180 ] && echo "Waiting for another apt to finish" && sleep 5 && continue ;;
-        esac
-        printf '%s\n' "$messages"
-        return 1
-    done
-    printf '%s\n' "$messages"
-}
 
 # One broken third-party source fails the whole refresh. What matters is whether the packages can be had.
 patiently get update || echo "Going on with the sources that answered"

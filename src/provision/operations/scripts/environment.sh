@@ -2,6 +2,7 @@
 # environment.sh build NAME UV PYTHON: builds the next generation from REQUIREMENTS, and prints its folder.
 #     PINS, with hashes, replace them. PREFERRED versions are kept as far as they fit.
 # environment.sh link|discard NAME GENERATION: makes it the current one, or removes it.
+# environment.sh unlink NAME: takes the link away, and leaves the generation.
 root=/opt/provision
 
 # One from a private index may have a namesake on this one.
@@ -67,6 +68,7 @@ build() {
         printf '%s' "$STARTUP" >"$site/_provision_startup.py"
         printf '%s\n' "$STARTUP_CALL" >"$site/_provision_startup.pth"
     done
+    du -sk "$generation" | cut -f1 >"$generation/.kilobytes"
     # uv leaves its lock files open to all, and a wheel may carry any mode.
     find "$generation" "$root/python" ! -type l \( ! -perm -444 -o -perm /022 \) -exec chmod a+rX,go-w {} +
     chmod 700 "$root/cache"
@@ -80,6 +82,10 @@ link() {
     ln -sfn "$2" "$root/envs/.$1.new"
     mv -fT "$root/envs/.$1.new" "$root/envs/$1"
     rm -f "$2/.unlinked"
+}
+
+unlink() {
+    [ ! -L "$root/envs/$1" ] || rm "$root/envs/$1"
 }
 
 discard() {

@@ -4,6 +4,15 @@ import os
 import sys
 
 
+def _hold(generation: str) -> None:
+    """An open folder shows which generation this process lives on, so that it is not pruned."""
+    if os.name == "posix":
+        try:
+            os.open(generation, os.O_RDONLY)
+        except OSError:
+            return
+
+
 def pin(cuda_data: str, dll_folders: "tuple[str, ...]" = ()) -> None:
     """Trades the environment's link for the generation behind it, so that a running job keeps its own."""
     link = sys.prefix
@@ -14,6 +23,8 @@ def pin(cuda_data: str, dll_folders: "tuple[str, ...]" = ()) -> None:
 
     sys.path[:] = map(pinned, sys.path)
     sys.prefix, sys.exec_prefix, sys.executable = map(pinned, (sys.prefix, sys.exec_prefix, sys.executable))
+    # Not sys.prefix, which in a user's layer is the layer.
+    _hold(os.path.realpath(os.path.dirname(pin.__code__.co_filename)))
     flags = os.environ.get("XLA_FLAGS", "")
     if cuda_data and "xla_gpu_cuda_data_dir" not in flags:
         # Between quotes, XLA takes a backslash for an escape.

@@ -23,6 +23,7 @@ fi
 
 case $path in
 /usr/local/share/ca-certificates/*) update-ca-certificates --fresh ;;
+/etc/ld.so.conf.d/*) ldconfig ;;
 /etc/pki/ca-trust/*) update-ca-trust ;;
 /etc/systemd/*)
     [ -d /run/systemd/system ] || exit 0

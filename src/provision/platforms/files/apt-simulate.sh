@@ -1,6 +1,7 @@
 #!/bin/sh
 # Asks apt what installing the arguments would do. See scratch-index.sh, and Swap for the variables.
 # FRAGILE packages count as unavailable if they do not fit the rest.
+# KEEP has the installed driver's packages, if it matters whether they can still be had.
 # shellcheck disable=SC2154,SC2086,SC2046
 mkdir -p "$scratch/lists/partial" "$scratch/cache/archives/partial"
 overlay 700 /etc/apt/sources.list.d
@@ -81,6 +82,13 @@ done
 if simulated=$(simulate "$@" $swap); then
     printf '%s\n' "$simulated" | grep -E '^(Inst|Remv) '
     show $(versions "$simulated") | grep -E '^(Package|Maintainer|Size|Installed-Size):' | sed 's/^\(Maintainer: \).*@/\1@/'
+    [ -z "$KEEP" ] || for package in $KEEP $(printf '%s\n' "$simulated" | sed -n 's/^Remv \([^ ]*\) \[\([^]]*\).*/\1=\2/p'); do
+        if file=$(local_deb "$package"); then
+            echo "keepable $package $(stat -c %s "$file")"
+        else
+            show "$package" | sed -n "s|^Size: |keepable $package |p"
+        fi
+    done
 else
     printf '%s\n' "$simulated" | sed -n '/unmet dependencies/,$s/^/error /p; s/^E: /error &/p'
 fi

@@ -31,4 +31,11 @@ case $simulated in
 *"Transaction Summary:"* | *"Nothing to do"*) printf '%s\n' "$simulated" ;;
 *) printf '%s\n' "$simulated" | sed '1,/^Repositories loaded/d; /^You can try/,$d' | sed 's/^/error /'; echo "error (dnf found no transaction)" ;;
 esac
+for package in $KEEP; do
+    if file=$(local_rpm "$package"); then
+        echo "keepable $package $(stat -c %s "$file")"
+    else
+        dnf --quiet repoquery --available --arch=x86_64,noarch --qf "keepable $package %{downloadsize}\n" "$(printf '%s' "$package" | tr '=' -)" 2>/dev/null
+    fi
+done
 echo simulation-end

@@ -1,8 +1,11 @@
+"""Hosts on which a whole stack can be built and verified, with stand-in wheels and cards."""
+
 import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
+
 from support.cli import STANDINS
 from support.wheels import build_index
 
@@ -29,3 +32,9 @@ def gpu_container(bare_root, boot, standin_libcuda, wheels):
         machine.write("/usr/local/bin/nvidia-smi", (STANDINS / "nvidia-smi.sh").read_text(), 0o755)
         machine.run("ldconfig; useradd -m -s /bin/bash -p '*' student")
         yield machine
+
+
+def give_cards(machine, libcuda):
+    """Makes a container pass for a machine with two cards, whose driver is its own."""
+    shutil.copy(libcuda, machine.root / "usr/local/lib/libcuda.so.1")
+    machine.run((STANDINS / "cards.sh").read_text())

@@ -1,0 +1,22 @@
+#!/bin/sh
+# Installs the kept debs of the arguments, and purges REMOVES. It can be cut off anywhere, and run again.
+# shellcheck disable=SC2154,SC2086,SC2016
+status() { dpkg-query -W -f '${db:Status-Status}=${Version}\n' "$1" 2>/dev/null; }
+files=
+for package in "$@"; do
+    file=$(local_deb "$package") || fail "the kept file of $package is gone"
+    dpkg-deb --info "$file" >/dev/null
+    # The two sources' files collide, even under one name.
+    [ -z "$CHANGES_SOURCE" ] || status "${package%%=*}" | grep -qxF "installed=${package#*=}" || REMOVES="$REMOVES ${package%%=*}"
+    status "${package%%=*}" | grep -qxF "installed=${package#*=}" || files="$files $file"
+done
+
+# This clears the journal of a dpkg that was killed, without building the new module once more.
+patiently sh -c 'dpkg --set-selections </dev/null'
+[ -z "$RELEASED" ] || patiently apt-mark unhold $RELEASED
+going=$(for package in $REMOVES; do ! status "$package" >/dev/null || echo "$package"; done)
+[ -z "$going" ] || patiently dpkg --force-depends --force-hold --force-remove-reinstreq --purge $going
+
+# With no sources, apt only puts the files in order.
+get -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=/dev/null -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= \
+    --no-remove --reinstall install $files

@@ -1,0 +1,45 @@
+"""A stand-in for Ubuntu 24.04: the real apt and dpkg, on the stand-in mirror."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from support.cli import STANDINS
+from support.mirror import PLAIN
+from support.roots import derived_root
+
+SOURCES = (
+    f"Types: deb\nURIs: {PLAIN}/ubuntu\nSuites: noble\nComponents: main restricted\nSigned-By: "
+    "/etc/ubuntu-archive.asc\n"
+)
+
+
+@pytest.fixture(scope="session")
+def ubuntu(bare_root, boot, mirror):
+    root = derived_root(boot, bare_root, "ubuntu", (STANDINS / "ubuntu-root.sh").read_text())
+
+    @contextmanager
+    def booted():
+        with boot(root) as machine:
+            mirror.serve_in(machine)
+            machine.write("/etc/ubuntu-archive.asc", mirror.key)
+            machine.write("/etc/apt/sources.list.d/ubuntu.sources", SOURCES)
+            machine.run("apt-get update; apt-get -y install linux-image-generic=6.8.0-90.1")
+            yield machine
+
+    return booted
+
+
+def installed(machine, pattern):
+    listing = machine.run("dpkg-query -W -f '${db:Status-Status} ${Package} ${Version}\\n'").splitlines()
+    return {
+        name: version
+        for status, name, version in map(str.split, listing)
+        if status == "installed" and pattern in name
+    }
+
+
+def offer(machine, *archives):
+    """Makes these folders of the mirror the host's only sources."""
+    stanzas = (SOURCES.replace(f"{PLAIN}/ubuntu", f"{PLAIN}/{name}") for name in archives)
+    machine.write("/etc/apt/sources.list.d/ubuntu.sources", "\n".join(stanzas))

@@ -1,0 +1,146 @@
+"""Upgrades and rollbacks with the real apt and dpkg, on stand-in packages and cards."""
+
+import subprocess
+import time
+
+import pytest
+from support.archives import NEW_UBUNTU, OLD_UBUNTU
+from support.cli import COMMAND
+from support.stacks import give_cards
+from support.ubuntu import installed, offer
+
+FIELDS = 'gpu="T4", toolkit=False, driver=595'
+OLD, NEW = "595.91.07", "595.97.01"
+
+
+def releases(machine):
+    parts = installed(machine, "nvidia")
+    return {version.partition("-")[0] for name, version in parts.items() if not name.startswith("linux-")}
+
+
+def is_on(machine, version):
+    assert releases(machine) == {version}
+    assert machine.module(OLD_UBUNTU)[0] == version
+    assert machine.run("dpkg --audit") == ""
+    assert any("libnvidia-compute" in name for name in machine.run("apt-mark showhold").split())
+    return True
+
+
+def apply(machine, *options, fields=FIELDS):
+    return machine.provision("apply", fields, "--yes", "--reboot", *options)
+
+
+def notes(result):
+    return " ".join(result.host["warnings"])
+
+
+@pytest.fixture(scope="class")
+def machine(ubuntu, standin_libcuda):
+    with ubuntu() as booted:
+        booted.prepare(FIELDS).expect(0, "installed")
+        booted.run("apt-get -y install nvidia-driver-595-open")
+        give_cards(booted, standin_libcuda)
+        yield booted
+
+
+class TestWithinABranch:
+    def test_at_first_there_is_nothing_newer_and_nothing_to_go_back_to(self, machine):
+        assert "newest release of driver 595" in notes(
+            apply(machine, "--upgrade-driver").expect(0, "verified")
+        )
+        assert "no earlier stack" in apply(machine, "--rollback").expect(3, "refused").host["conflicts"][0]
+
+    def test_a_plan_tells_of_an_update_but_does_not_take_it(self, machine):
+        offer(machine, "ubuntu", "sound")
+        machine.run("apt-get update")
+        result = machine.provision("plan", FIELDS, "--check").expect(0, "converged")
+        assert result.host["update"].startswith(NEW)
+        assert "--upgrade-driver" in notes(result)
+
+    def test_a_module_that_fails_to_build_is_undone_at_once(self, machine):
+        offer(machine, "ubuntu", "uncompilable")
+        error = apply(machine, "--upgrade-driver").expect(1, "failed").host["error"]
+        assert "too few arguments" in error
+        assert "back on its previous stack, and passes the GPU job" in error
+        assert is_on(machine, OLD)
+
+    def test_a_failed_verification_says_how_to_go_back(self, machine):
+        offer(machine, "miscomputing")
+        assert "apply with --rollback" in apply(machine, "--upgrade-driver").expect(1, "failed").host["error"]
+        assert releases(machine) == {"595.99.01"}
+
+    def test_an_interrupted_rollback_is_finished_by_the_next_run(self, machine):
+        hook = "/var/lib/dpkg/info/libnvidia-compute-595.prerm"
+        machine.write(hook, "#!/bin/sh\n[ -e /run/cut ] || { touch /run/cut; sleep 600; }\n", 0o755)
+        command = [*COMMAND, "apply", machine.inventory(FIELDS), "--rollback", "--yes", "--reboot"]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as controller:
+            while not machine.run("ls /run/cut", check=False):
+                assert controller.poll() is None
+                time.sleep(0.2)
+            controller.kill()
+        machine.run("kill -9 -$(ps -o sid= -C dpkg | head -1 | tr -d ' ') $(pidof dpkg sleep)", check=False)
+        assert machine.run("dpkg --audit", check=False)
+        assert "only finishes that" in notes(apply(machine).expect(0, "verified"))
+        assert is_on(machine, OLD)
+
+    def test_or_it_goes_back_by_itself(self, machine):
+        result = apply(machine, "--upgrade-driver", "--rollback-on-failure").expect(1, "failed")
+        assert "back on its previous stack, and passes" in result.host["error"]
+        assert not result.host["checks"][0]["ok"]
+        assert is_on(machine, OLD)
+
+    def test_an_upgrade_takes_every_part_along(self, machine):
+        offer(machine, "sound")
+        result = apply(machine, "--upgrade-driver").expect(0, "verified")
+        assert "nvidia-driver-595-open" in result.transaction["packages"]
+        assert is_on(machine, NEW)
+        assert apply(machine, "--upgrade-driver").expect(0, "verified").steps == []
+
+    def test_a_rollback_needs_no_network_and_a_second_does_nothing(self, machine):
+        machine.run("systemctl kill -s STOP mirror; apt-get clean")
+        assert apply(machine, "--rollback").expect(0, "verified").steps[0] == f"Restore driver {OLD}"
+        machine.run("systemctl kill -s CONT mirror")
+        assert is_on(machine, OLD)
+        assert apply(machine, "--rollback").expect(0, "verified").steps == []
+
+    def test_a_plan_says_when_there_is_no_way_back(self, machine):
+        machine.run("rm -r /var/lib/provision/rollback/packages")
+        planned = machine.provision("plan", FIELDS, "--upgrade-driver").expect(0, "changes")
+        assert f"no way back to driver {OLD}" in notes(planned)
+        apply(machine, "--upgrade-driver").expect(0, "verified")
+        assert "no way back" in apply(machine, "--rollback").expect(3, "refused").host["conflicts"][0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("first", "change", "kernel"),
+    [
+        ("580", ("580", "--upgrade-driver"), NEW_UBUNTU),
+        ("580", ('"580-proprietary"',), NEW_UBUNTU),
+        ("580", ("595",), NEW_UBUNTU),
+        ("595", ("620",), OLD_UBUNTU),
+        ("620", ("580",), OLD_UBUNTU),
+    ],
+    ids=["prebuilt", "flavour", "branch", "to NVIDIA's", "from NVIDIA's"],
+)
+def test_every_kind_of_change_can_be_taken_back(ubuntu, first, change, kernel):
+    def run(driver, *options):
+        fields = f'gpu="T4", toolkit=False, driver={driver}'
+        return machine.provision("apply", fields, "--yes", "--without-gpu", *options).expect(0, "installed")
+
+    def state():
+        return installed(machine, "nvidia"), machine.module(kernel), machine.run("apt-mark showhold")
+
+    with ubuntu() as machine:
+        run(first)
+        before = state()
+        if "--upgrade-driver" in change:
+            offer(machine, "ubuntu", "sound")
+        assert run(*change).steps[0].startswith("Keep the packages")
+        assert state() != before
+        machine.run("systemctl stop mirror; apt-get clean")
+        run(change[0], "--rollback")
+        assert state() == before
+        assert (
+            machine.provision("plan", f'gpu="T4", toolkit=False, driver={first}', "--without-gpu").steps == []
+        )
