@@ -105,7 +105,8 @@ def test_prune_leaves_what_it_did_not_make_and_follows_no_link(machine, run):
     machine.run(f"""
         mkdir -p /srv/data/1 {ROOT}/envs/mine {ROOT}/generations/pytorch/77; cd {ROOT}
         touch /srv/data/thesis /srv/data/1/built-with.txt envs/mine/notes generations/pytorch/77/notes
-        ln -s /srv/data envs/elsewhere; ln -s /srv/data generations/linked; ln -s /srv/data/1 generations/pytorch/78
+        ln -s /srv/data envs/elsewhere; ln -s /srv/data generations/linked
+        ln -s /srv/data/1 generations/pytorch/78
         ln -s /srv/data envs/pytorch/data""")
     result = run("[], toolkit=False", "--prune").expect(0, "verified")
     assert result.steps == ["Remove the environment pytorch"]

@@ -17,6 +17,13 @@ patiently sh -c 'dpkg --set-selections </dev/null'
 going=$(for package in $REMOVES; do ! status "$package" >/dev/null || echo "$package"; done)
 [ -z "$going" ] || patiently dpkg --force-depends --force-hold --force-remove-reinstreq --purge $going
 
+# apt will not start while a package that was torn in half has no source.
+for package in "$@"; do
+    case $(dpkg-query -W -f '${db:Status-Abbrev}' "${package%%=*}" 2>/dev/null) in
+    ??R | ?H*) patiently dpkg --force-depends --force-breaks --force-hold --unpack "$(local_deb "$package")" ;;
+    esac
+done
+
 # With no sources, apt only puts the files in order.
 get -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=/dev/null -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= \
     --no-remove --reinstall install $files
