@@ -26,6 +26,7 @@ from provision.catalog.schema import (
 from provision.problems import InvalidInput, Problem, read_text
 from provision.solver.locked import LockedEnvironment, LockedHost, PackageSet, Question
 from provision.solver.stack import Driver, Pin, Toolkit
+from provision.spec.formats import SUFFIXES, is_python, named
 
 FORMAT = 1
 Lock = Mapping[str, LockedHost]
@@ -75,7 +76,14 @@ class _File(Table):
 
 
 def lock_path(inventory: Path) -> Path:
-    return inventory.with_suffix(".lock")
+    """Beside the inventory, also for a folder: inside it, Ansible would take the lock for an inventory."""
+    if is_python(inventory):
+        return inventory.with_suffix(".lock")
+    inventory = named(inventory)
+    whole, python = inventory.with_name(f"{inventory.name}.lock"), inventory.with_suffix(".py")
+    # hosts.staging and hosts.production are two inventories, and lab.py keeps lab.lock to itself.
+    is_ambiguous = inventory.suffix not in SUFFIXES or (python.is_file() and is_python(python))
+    return whole if is_ambiguous or whole.exists() else inventory.with_suffix(".lock")
 
 
 def read_lock(path: Path) -> Lock:

@@ -16,6 +16,7 @@ import provision
 from provision.catalog import Catalog, UnknownName, load_catalog
 from provision.problems import InvalidInput, Problem, read_bytes, read_text
 from provision.spec.declared import Declaration, collecting
+from provision.spec.formats import SUFFIXES
 from provision.spec.models import Host, Mirrors, WinRM
 from provision.text import nearest
 
@@ -28,6 +29,10 @@ class Inventory:
     hosts: tuple[Host, ...]
     catalog: Catalog
     os_places: Mapping[str, str]  # where each host declares its system
+    # An inventory of Ansible also lists machines that are none of provision's business.
+    left_out: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    field_prefix: str = ""
 
     def require_declared(self, purpose: str) -> None:
         """For work that cannot ask the hosts what they are."""
@@ -36,7 +41,7 @@ class Inventory:
                 f"{purpose} cannot detect this, so the inventory must declare it",
                 str(self.path),
                 host=host.name,
-                field=field,
+                field=self.field_prefix + field,
             )
             for host in self.hosts
             for field in ("os", "gpu")
@@ -55,7 +60,9 @@ class Inventory:
         known = sorted({name for host in self.hosts for name in (host.name, *host.groups)})
         unknown = [
             Problem(
-                f"no host or group is called {pattern!r}; the nearest is {nearest(pattern, known)!r}",
+                f"{pattern!r} is left out, since no provision_* variable asks for anything on it"
+                if pattern in self.left_out
+                else f"no host or group is called {pattern!r}; the nearest is {nearest(pattern, known)!r}",
                 field="--limit",
             )
             for pattern in patterns
@@ -68,8 +75,9 @@ class Inventory:
 
 
 def load_inventory(path: Path) -> Inventory:
+    """One that is written in Python."""
     if not path.exists():
-        beside = [str(other) for other in path.parent.glob("*.py")]
+        beside = [str(other) for other in path.parent.glob("*.*") if other.suffix in SUFFIXES]
         advice = f"the nearest is {nearest(str(path), beside)}" if beside else "`provision init` writes one"
         raise InvalidInput([Problem(f"no such file; {advice}", str(path))])
     source = read_bytes(path)
@@ -82,7 +90,7 @@ def load_inventory(path: Path) -> Inventory:
             problems.append(_python_error(error, path))
     catalog = load_catalog()
     try:
-        catalog = load_catalog(_catalog_files(names.get("catalog"), path))
+        catalog = load_catalog(catalog_files(names.get("catalog"), path))
     except InvalidInput as error:
         problems += error.problems
     hosts = names.get("hosts")
@@ -95,7 +103,7 @@ def load_inventory(path: Path) -> Inventory:
         raise InvalidInput(sorted(problems, key=lambda problem: (problem.file or "", problem.line or 0)))
     mirrors = names.get("mirrors") or Mirrors()
     return Inventory(
-        path, tuple(_settled(host, mirrors, path) for host in listed), catalog, review.os_places()
+        path, tuple(settled(host, mirrors, path) for host in listed), catalog, review.os_places()
     )
 
 
@@ -105,7 +113,7 @@ def host_from_options(options: Mapping[str, Any], catalog: Catalog) -> Host:
         host = Host(name="host", **{name: value for name, value in options.items() if value is not None})
     mistakes = [
         *(mistake for made in declarations for mistake in made.mistakes),
-        *_against_catalog(host, catalog),
+        *against_catalog(host, catalog),
     ]
     if mistakes:
         raise InvalidInput(Problem(message, field=field) for field, message in mistakes)
@@ -144,7 +152,7 @@ def _python_error(error: BaseException, path: Path) -> Problem:
     return Problem(message, str(path), lines[-1] if lines else None)
 
 
-def _catalog_files(value: object, inventory: Path) -> list[Path]:
+def catalog_files(value: object, inventory: Path) -> list[Path]:
     entries: Sequence[Any] = value if isinstance(value, list | tuple) else [] if value is None else [value]
     if not all(isinstance(entry, str | Path) for entry in entries):
         raise InvalidInput(
@@ -187,7 +195,7 @@ def _shape_problems(names: dict[str, Any], path: Path) -> Iterator[Problem]:
         yield Problem('write Mirrors(python_index="https://...")', str(path), field="mirrors")
 
 
-def _settled(host: Host, mirrors: Mirrors, inventory: Path) -> Host:
+def settled(host: Host, mirrors: Mirrors, inventory: Path) -> Host:
     """With the inventory's mirrors, and with paths that no longer depend on the working directory."""
     connection = host.connection
     if connection:
@@ -245,16 +253,11 @@ class _Review:
         for declaration in self.declarations:
             mistakes = list(declaration.mistakes)
             if isinstance(declaration.made, Host):
-                mistakes += _against_catalog(declaration.made, catalog)
-                mistakes += _about_windows(declaration.made, catalog, Path(self.path))
-                mistakes += _about_deploys(declaration.made, Path(self.path))
+                mistakes += about_host(declaration.made, catalog, Path(self.path))
             if isinstance(declaration.made, WinRM) and not declaration.mistakes:
                 mistakes += _about_winrm(declaration.made, Path(self.path))
-            if isinstance(declaration.made, Mirrors) and declaration.made.certificate_authority:
-                try:
-                    _certificates(declaration.made.certificate_authority, Path(self.path))
-                except (InvalidInput, ValueError) as error:
-                    mistakes.append(("certificate_authority", str(error)))
+            if isinstance(declaration.made, Mirrors):
+                mistakes += about_authority(declaration.made, Path(self.path))
             for field, message in mistakes:
                 line = self._line(declaration, field)
                 yield Problem(message, declaration.file, line, owners.get(id(declaration.made)), field)
@@ -287,7 +290,14 @@ class _Review:
         return known.get((declaration.line, name), declaration.line)
 
 
-def _against_catalog(host: Host, catalog: Catalog) -> Iterator[tuple[str, str]]:
+def about_host(host: Host, catalog: Catalog, inventory: Path) -> Iterator[tuple[str, str]]:
+    """The mistakes, as (field, message), that only the catalog or the files on this machine show."""
+    yield from against_catalog(host, catalog)
+    yield from _about_windows(host, catalog, inventory)
+    yield from _about_deploys(host, inventory)
+
+
+def against_catalog(host: Host, catalog: Catalog) -> Iterator[tuple[str, str]]:
     lookups = [("os", catalog.system, host.os)] if host.os is not None else []
     for field, look_up, text in (*lookups, *(("gpu", catalog.cards.by_name, gpu) for gpu in host.gpu)):
         try:
@@ -322,8 +332,12 @@ def _about_winrm(connection: WinRM, inventory: Path) -> Iterator[tuple[str, str]
     for field in ("user", "password") if connection.auth != "kerberos" else ():
         if getattr(connection, field) is None:
             yield field, 'a login needs both, as in WinRM(user="admin", password=env("VARIABLE"))'
-    if connection.certificate_authority:
+    yield from about_authority(connection, inventory)
+
+
+def about_authority(owner: Mirrors | WinRM, inventory: Path) -> Iterator[tuple[str, str]]:
+    if owner.certificate_authority:
         try:
-            _certificates(connection.certificate_authority, inventory)
+            _certificates(owner.certificate_authority, inventory)
         except (InvalidInput, ValueError) as error:
             yield "certificate_authority", str(error)

@@ -1,18 +1,135 @@
 """A host's spec as variables of another tool's inventory: provision_os, provision_gpu and so on."""
 
-from collections.abc import Mapping
-from typing import Any
+import difflib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 from provision.catalog import Catalog
-from provision.spec.inventory import host_from_options
-from provision.spec.models import Host
+from provision.problems import InvalidInput, Problem
+from provision.spec import loose, pins
+from provision.spec.declared import Declared, collecting
+from provision.spec.inventory import against_catalog
+from provision.spec.models import Host, Jax, Mirrors, PyTorch, TensorFlow
+from provision.text import nearest
 
 PREFIX = "provision_"
+MIRROR_PREFIX = f"{PREFIX}mirrors_"
+PASSWORDS = (f"{PREFIX}sudo_password", f"{PREFIX}enrolment_password")
+VARIABLES = (
+    *(PREFIX + field for field in Host.model_fields if field != "name"),
+    # One by one too, since a group's mapping replaces its parent's whole.
+    *(MIRROR_PREFIX + field for field in Mirrors.model_fields),
+)
+
+_FRAMEWORKS = {kind.kind: kind for kind in (PyTorch, TensorFlow, Jax)}
+_READERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("gpu", "groups", "packages", "no_proxy", "before", "after"), loose.texts),
+    **dict.fromkeys(("toolkit", "containers", "nvswitch", "from_source", "https"), loose.boolean),
+    **dict.fromkeys(("python", "cudnn", "version"), loose.version),
+    "installers": lambda value: loose.mapping(value, "{cudnn: downloads/cudnn.zip}"),
+}
+
+Made = TypeVar("Made", bound=Declared)
+# For each field of an object: the variable that it comes from, and its value.
+Sourced = dict[str, tuple[str, Any]]
+
+
+class Mistakes(list[tuple[str, str]]):
+    """Each as (variable, message)."""
+
+    @contextmanager
+    def of(self, variable: str) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            self.append((variable, str(error)))
 
 
 def host_from_variables(variables: Mapping[str, Any], catalog: Catalog) -> Host:
     """For pyinfra's host data. It raises InvalidInput, and the host that it returns is called "host"."""
-    fields = {
-        name.removeprefix(PREFIX): value for name, value in variables.items() if name.startswith(PREFIX)
-    }
-    return host_from_options(fields, catalog)
+    mistakes = Mistakes(misspelt(variables, VARIABLES))
+    host = declare(Host, {"name": ("name", "host"), **host_fields(variables, mistakes)}, mistakes)
+    mistakes += [(PREFIX + field, message) for field, message in against_catalog(host, catalog)]
+    if mistakes:
+        raise InvalidInput(Problem(message, field=variable) for variable, message in mistakes)
+    return host
+
+
+def misspelt(variables: Mapping[str, Any], known: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """Also in the prefix, since provison_driver would otherwise pass for someone else's variable."""
+    for name in sorted(variables.keys() - known):
+        is_meant = name.startswith(PREFIX) or (
+            not name.startswith(("provisioner", "provisioned", "provisioning"))
+            and difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.92)
+        )
+        if is_meant:
+            yield name, f"there is no such variable; the nearest is {nearest(name, known)!r}"
+
+
+def host_fields(variables: Mapping[str, Any], mistakes: Mistakes) -> Sourced:
+    given = {name: value for name, value in variables.items() if name in VARIABLES and value is not None}
+    fields: Sourced = {}
+    for name, value in given.items():
+        with mistakes.of(name):
+            if name in PASSWORDS:
+                value = loose.password(value, name)
+            elif name == f"{PREFIX}framework":
+                value = list(_frameworks(name, value, mistakes))
+            if not name.startswith(f"{PREFIX}mirrors"):
+                fields[name.removeprefix(PREFIX)] = (name, value)
+    return {**fields, "mirrors": (f"{PREFIX}mirrors", _mirrors(given, mistakes))}
+
+
+def declare(kind: type[Made], sourced: Sourced, mistakes: Mistakes) -> Made:
+    """The object, with those of its fields that are valid."""
+    fields = {}
+    for field, (variable, value) in sourced.items():
+        with mistakes.of(variable):
+            if field not in kind.model_fields:
+                raise ValueError(
+                    f"there is no such key; the nearest is {nearest(field, kind.model_fields)!r}"
+                )
+            if value is not None:
+                fields[field] = _READERS[field](value) if field in _READERS else value
+    with collecting() as declarations:
+        made = kind(**fields)
+    for declaration in declarations:
+        for wrong, message in declaration.mistakes:
+            mistakes.append((sourced[wrong][0] if wrong in sourced else str(wrong), message))
+    return made
+
+
+def keys_of(variable: str, value: object, example: str) -> Sourced:
+    return {key: (f"{variable}.{key}", entry) for key, entry in loose.mapping(value, example).items()}
+
+
+def _frameworks(variable: str, value: object, mistakes: Mistakes) -> Iterator[object]:
+    for entry in loose.many(value):
+        if not isinstance(entry, Mapping):
+            yield entry
+            continue
+        for name, settings in entry.items():
+            place = f"{variable}.{name}"
+            if str(name).lower() not in pins.FRAMEWORKS:
+                advice = (
+                    'the key is pytorch, tensorflow or jax, as in {pytorch: {version: "2.10", name: new}}'
+                )
+                mistakes.append((place, advice))
+                continue
+            is_mapping = isinstance(settings, Mapping)
+            fields = keys_of(place, settings, "") if is_mapping else {"version": (place, settings)}
+            yield declare(_FRAMEWORKS[pins.FRAMEWORKS[name.lower()]], fields, mistakes)
+
+
+def _mirrors(given: Mapping[str, Any], mistakes: Mistakes) -> Mirrors:
+    variable = f"{PREFIX}mirrors"
+    whole, fields = given.get(variable, {}), {}
+    if not isinstance(whole, Mirrors):
+        with mistakes.of(variable):
+            fields = keys_of(variable, whole, '{python_index: "https://..."}')
+    for name, value in given.items():
+        if name.startswith(MIRROR_PREFIX):
+            fields[name.removeprefix(MIRROR_PREFIX)] = (name, value)
+    mirrors = declare(Mirrors, fields, mistakes)
+    return mirrors.over(whole) if isinstance(whole, Mirrors) else mirrors

@@ -1,0 +1,1 @@
+"""Reads an inventory of Ansible, with Ansible's own program."""

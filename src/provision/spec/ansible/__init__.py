@@ -1,0 +1,1 @@
+"""Turns what `ansible-inventory --list` prints into hosts."""

@@ -1,0 +1,99 @@
+"""The JSON of `ansible-inventory --list`, as each host's groups and variables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from provision.problems import InvalidInput, Problem
+
+UNSAFE = "__ansible_unsafe"
+
+# The names that a plugin got from outside, a cloud for one, come wrapped.
+Name = Annotated[str, BeforeValidator(lambda name: name.get(UNSAFE) if isinstance(name, dict) else name)]
+
+
+class _Group(BaseModel):
+    hosts: list[Name] = []
+    children: list[Name] = []
+    vars: dict[str, Any] = {}
+
+
+class _Meta(BaseModel):
+    hostvars: dict[str, dict[str, Any]] = {}
+
+
+class _Listing(BaseModel):
+    meta: _Meta = Field(alias="_meta")
+    groups: dict[
+        str, Annotated[_Group, BeforeValidator(lambda g: {"hosts": g} if isinstance(g, list) else g)]
+    ]
+
+
+@dataclass(frozen=True)
+class ListedHost:
+    name: str
+    groups: tuple[str, ...]  # with those above them, from the outermost in
+    variables: Mapping[str, Any]
+
+
+def is_listing(document: object) -> bool:
+    """A YAML inventory may be written as JSON too. Its hosts and children are mappings, never lists."""
+    return isinstance(document, dict) and (
+        "_meta" in document
+        or any(
+            isinstance(part, list)
+            for group in document.values()
+            for part in ((group.get("hosts"), group.get("children")) if isinstance(group, dict) else [group])
+        )
+    )
+
+
+def listed_hosts(document: Mapping[str, Any], file: str) -> list[ListedHost]:
+    rest = {name: group for name, group in document.items() if name != "_meta"}
+    try:
+        listing = _Listing.model_validate({"_meta": document.get("_meta", {}), "groups": rest})
+    except ValidationError as error:
+        raise InvalidInput(Problem.from_validation(error, file)) from None
+    groups = {"all": _Group(), **listing.groups}
+    lineages = _lineages(groups, file)
+    memberships: dict[str, set[str]] = {}
+    for name, lineage in lineages.items():
+        for host in groups.get(name, _Group()).hosts:
+            memberships.setdefault(host, set()).update(lineage)
+    depths = {name: lineage[name] for name, lineage in lineages.items()}
+
+    def precedence(name: str) -> tuple[int, int, str]:
+        priority = str(groups[name].vars.get("ansible_group_priority", 1))
+        return depths[name], int(priority) if priority.removeprefix("-").isdecimal() else 1, name
+
+    hosts = []
+    for host, names in memberships.items():
+        ordered = sorted(names, key=precedence)
+        # Only with --export, or straight from a script, do the groups still hold their variables.
+        layers = [*(groups[name].vars for name in ordered), listing.meta.hostvars.get(host, {})]
+        variables = {name: value for layer in layers for name, value in layer.items()}
+        hosts.append(ListedHost(host, tuple(ordered), variables))
+    return hosts
+
+
+def _lineages(groups: Mapping[str, _Group], file: str) -> dict[str, dict[str, int]]:
+    """For each group, in Ansible's order: itself and all above it, with their depths."""
+    lineages: dict[str, dict[str, int]] = {}
+
+    def visit(name: str, above: tuple[str, ...]) -> None:
+        if name in above:
+            raise InvalidInput([Problem(f"the group {name!r} contains itself", file)])
+        lineage = lineages.setdefault(name, {})
+        for depth, member in enumerate((*above, name)):
+            lineage[member] = max(depth, lineage.get(member, 0))
+        for child in groups[name].children:
+            if child in groups:  # an empty group is named, but not listed
+                visit(child, (*above, name))
+
+    visit("all", ())
+    for name in groups:
+        if name not in lineages:
+            visit(name, ("all",))
+    return lineages

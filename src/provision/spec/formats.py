@@ -1,0 +1,36 @@
+"""Tells an inventory in Python from one of Ansible, without running either."""
+
+import os
+import re
+from pathlib import Path
+
+from provision.problems import read_bytes
+
+SUFFIXES = (".py", ".yml", ".yaml", ".ini", ".json", ".toml")
+
+_IMPORTS_PROVISION = re.compile(rb"^[ \t]*(from|import)[ \t]+provision\b", re.MULTILINE)
+_TAKES_HOSTS = re.compile(rb"^(from \S+ import .*|hosts\b.*=.*)", re.MULTILINE)
+_ANSWERS_ANSIBLE = re.compile(rb"--list|\b_meta\b")
+
+
+def is_python(path: Path) -> bool:
+    """Also true of what is missing, or can be read only once, like a pipe."""
+    if not path.is_file():
+        return not path.is_dir()
+    if imports_provision(path):
+        return True
+    source = read_bytes(path)
+    if source.startswith(b"#!"):
+        # Dynamic inventories are often called *.py too. They print JSON.
+        prints_hosts = _ANSWERS_ANSIBLE.search(source) or (b"json" in source and os.access(path, os.X_OK))
+        return path.suffix == ".py" and not prints_hosts and bool(_TAKES_HOSTS.search(source))
+    return path.suffix == ".py"
+
+
+def imports_provision(file: Path) -> bool:
+    return bool(_IMPORTS_PROVISION.search(read_bytes(file)))
+
+
+def named(path: Path) -> Path:
+    """A folder such as `.` under its own name, so that it has a parent, and things can lie beside it."""
+    return path.resolve() if path.name in ("", "..") else path
