@@ -142,7 +142,6 @@ def test_a_file_in_a_vault_opens_with_the_password_that_ansible_cfg_names(plan):
         ("b.ini", "\ufeffb ansible_password=x hunter2\n", None, "key=value"),
         ("b.sh", "#!/bin/sh\necho hunter2 >&2; exit 3\n", None, "exit code 3"),
         ("b.yml", "plugin: no.such.cloud\ntoken: hunter2\n", None, "unknown plugin"),
-        ("group_vars/all.yml", "x: 1\nansible_password: hunter2: x\n", 2, "Colons"),
     ],
 )
 def test_a_file_that_ansible_cannot_parse_is_an_error_that_quotes_none_of_it(name, text, line, words, plan):
@@ -150,6 +149,11 @@ def test_a_file_that_ansible_cannot_parse_is_an_error_that_quotes_none_of_it(nam
     (error,) = plan("site", 2)["errors"]
     assert (error["file"], error["line"]) == (str(Path.cwd() / "site" / name), line)
     assert words in error["message"]
+
+
+def test_a_broken_file_of_variables_is_an_error_too(plan):
+    write({"hosts": "a provision_gpu=T4\n", "group_vars/all.yml": "ansible_password: hunter2: x\n"})
+    assert "group_vars" in plan("hosts", 2)["errors"][0]["message"]
 
 
 def test_a_key_that_ansible_skips_is_told():

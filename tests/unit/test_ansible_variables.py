@@ -284,3 +284,10 @@ def test_pyinfras_host_data_takes_the_same_variables_and_objects_too():
     with pytest.raises(InvalidInput) as caught:
         host_from_variables({"provision_gpus": "T4", "provision_os": "plan9"}, load_catalog())
     assert [problem.field for problem in caught.value.problems] == ["provision_gpus", "provision_os"]
+
+
+def test_pyinfras_host_data_sends_an_authoritys_certificate_and_not_its_path():
+    certificate = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+    Path("ca.pem").write_text(certificate)
+    found = host_from_variables({"provision_mirrors_certificate_authority": "ca.pem"}, load_catalog())
+    assert found.mirrors.certificate_authority == certificate

@@ -113,7 +113,7 @@ def host_from_options(options: Mapping[str, Any], catalog: Catalog) -> Host:
         host = Host(name="host", **{name: value for name, value in options.items() if value is not None})
     mistakes = [
         *(mistake for made in declarations for mistake in made.mistakes),
-        *against_catalog(host, catalog),
+        *_against_catalog(host, catalog),
     ]
     if mistakes:
         raise InvalidInput(Problem(message, field=field) for field, message in mistakes)
@@ -292,12 +292,12 @@ class _Review:
 
 def about_host(host: Host, catalog: Catalog, inventory: Path) -> Iterator[tuple[str, str]]:
     """The mistakes, as (field, message), that only the catalog or the files on this machine show."""
-    yield from against_catalog(host, catalog)
+    yield from _against_catalog(host, catalog)
     yield from _about_windows(host, catalog, inventory)
     yield from _about_deploys(host, inventory)
 
 
-def against_catalog(host: Host, catalog: Catalog) -> Iterator[tuple[str, str]]:
+def _against_catalog(host: Host, catalog: Catalog) -> Iterator[tuple[str, str]]:
     lookups = [("os", catalog.system, host.os)] if host.os is not None else []
     for field, look_up, text in (*lookups, *(("gpu", catalog.cards.by_name, gpu) for gpu in host.gpu)):
         try:

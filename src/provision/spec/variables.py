@@ -3,13 +3,14 @@
 import difflib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 from provision.catalog import Catalog
 from provision.problems import InvalidInput, Problem
 from provision.spec import loose, pins
 from provision.spec.declared import Declared, collecting
-from provision.spec.inventory import against_catalog
+from provision.spec.inventory import about_authority, about_host, settled
 from provision.spec.models import Host, Jax, Mirrors, PyTorch, TensorFlow
 from provision.text import nearest
 
@@ -50,10 +51,12 @@ def host_from_variables(variables: Mapping[str, Any], catalog: Catalog) -> Host:
     """For pyinfra's host data. It raises InvalidInput, and the host that it returns is called "host"."""
     mistakes = Mistakes(misspelt(variables, VARIABLES))
     host = declare(Host, {"name": ("name", "host"), **host_fields(variables, mistakes)}, mistakes)
-    mistakes += [(PREFIX + field, message) for field, message in against_catalog(host, catalog)]
+    beside = Path("inventory.py")  # pyinfra counts paths from the working directory
+    mistakes += [(PREFIX + field, message) for field, message in about_host(host, catalog, beside)]
+    mistakes += [(f"{PREFIX}mirrors.{field}", text) for field, text in about_authority(host.mirrors, beside)]
     if mistakes:
         raise InvalidInput(Problem(message, field=variable) for variable, message in mistakes)
-    return host
+    return settled(host, Mirrors(), beside)
 
 
 def misspelt(variables: Mapping[str, Any], known: tuple[str, ...]) -> Iterator[tuple[str, str]]:

@@ -55,6 +55,8 @@ def failure(said: str, inventory: Path) -> Problem:
     )
     if inventory.is_dir() and source:
         message += ". If it is no inventory, move it, or add it to inventory_ignore_patterns in ansible.cfg"
+    if reason and not (source or place):
+        message += ". It names no file, so look in group_vars and host_vars"
     shown = inventory if file == inventory.absolute() else file
     return Problem(message, str(shown), int(place[2]) if place and is_placed else None)
 
