@@ -1,0 +1,49 @@
+"""What the docs show that needs a container, a VM, a GPU or the network, and the test that runs it for real.
+
+A key is a pattern for the start of a command, or for "page: first line" of a block. The first fit counts.
+"""
+
+ELSEWHERE = {
+    r"scripts/try|provision test (?!.*--backend vagrant)": (
+        "slow/test_real_downloads.py::test_the_sandbox_rehearsal_passes_and_leaves_no_twin"
+    ),
+    r"pipx? install": "container/test_installation.py::test_it_installs_and_runs_with_all_its_files",
+    r"provision apply .*--reboot": (
+        "vm/test_kernel.py::test_a_needed_reboot_waits_for_consent_and_a_passphrase_and_is_then_followed_through"
+    ),
+    r"provision apply (?!inventories/vagrant)": (
+        "container/test_environments.py::test_a_host_without_python_ends_verified_on_every_gpu"
+    ),
+    r"provision verify": "container/test_adoption.py::test_a_root_login_runs_the_job_as_nobody",
+    r"provision release": "container/test_repair.py::test_release_lifts_the_holds_and_leaves_the_driver",
+    r"provision doctor": "gpu/test_real_gpu.py::test_the_doctor_finds_nothing_here_or_in_the_saved_snapshot",
+    r"pyinfra .*--dry": "container/test_pyinfra.py::test_a_dry_run_shows_the_plan_and_changes_nothing",
+    r"pyinfra .*verify\.py": "container/test_pyinfra.py::test_verification_is_no_change_and_fails_on_a_fault",
+    r"pyinfra .*driver\.py": (
+        "container/test_pyinfra.py::test_the_driver_alone_is_repaired_and_gets_no_environment"
+    ),
+    r"pyinfra ": (
+        "container/test_pyinfra.py::test_it_converges_among_other_operations_and_then_changes_nothing"
+    ),
+    r"source /opt/provision/envs/": (
+        "container/test_environments.py::test_a_second_account_can_use_it_but_not_change_it"
+    ),
+    r"python scripts/refresh_catalog.py releases": (
+        "slow/test_catalog_against_index.py::test_refreshing_gives_every_release_that_the_catalog_has"
+    ),
+    r"python scripts/refresh_catalog.py cards": (
+        "docs/test_docs.py::test_the_cards_are_refreshed_from_a_file_of_pci_ids"
+    ),
+    r"python scripts/generate_docs.py": "unit/test_cli.py::test_the_generated_pages_are_current",
+    r"verification.md: @local: verified": (
+        "gpu/test_real_gpu.py::test_the_host_is_adopted_and_passes_all_three_stages"
+    ),
+}
+
+# What no test runs, and why. A `provision` command among these is still parsed.
+NOT_RUN = {
+    r"scripts/test": "it is what runs the tests",
+    r"source /opt/provision/builds/|git clone .*tensorflow|\./configure": "it takes TensorFlow's sources",
+    r"windows.md: \$name, \$controller": "it takes a real Windows",
+    r"vagrant up windows|provision apply inventories/vagrant": "it takes a real Windows",
+}
