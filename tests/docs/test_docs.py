@@ -255,7 +255,7 @@ def test_the_test_that_a_row_names_exists(test):
 
 
 def test_the_cards_are_refreshed_from_a_file_of_pci_ids():
-    Path("pci.ids").write_text("10de  NVIDIA Corporation\n\t1eb8  TU104GL [Tesla T4]\n")
+    Path("pci.ids").write_text("# Date: 2026-01-01\n10de  NVIDIA Corporation\n\t1eb8  TU104GL [Tesla T4]\n")
     script = REPOSITORY / "scripts/refresh_catalog.py"
     subprocess.run([sys.executable, script, "--into", ".", "cards", "pci.ids"], check=True)
     assert "1eb8" in Path("cards.toml").read_text()

@@ -9,6 +9,7 @@ from provision.problems import read_bytes
 SUFFIXES = (".py", ".yml", ".yaml", ".ini", ".json", ".toml")
 
 _IMPORTS_PROVISION = re.compile(rb"^[ \t]*(from|import)[ \t]+provision\b", re.MULTILINE)
+_IMPORTS_HOSTS = re.compile(rb"^from [\w.]+ import ", re.MULTILINE)
 _TAKES_HOSTS = re.compile(rb"^(from \S+ import .*|hosts\b.*=.*)", re.MULTILINE)
 _ANSWERS_ANSIBLE = re.compile(rb"--list|\b_meta\b")
 
@@ -24,7 +25,7 @@ def is_python(path: Path) -> bool:
         # Dynamic inventories are often called *.py too. They print JSON.
         prints_hosts = _ANSWERS_ANSIBLE.search(source) or (b"json" in source and os.access(path, os.X_OK))
         return path.suffix == ".py" and not prints_hosts and bool(_TAKES_HOSTS.search(source))
-    return path.suffix == ".py"
+    return path.suffix == ".py" or bool(_IMPORTS_HOSTS.search(source))
 
 
 def imports_provision(file: Path) -> bool:

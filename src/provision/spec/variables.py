@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -62,12 +63,14 @@ def host_from_variables(variables: Mapping[str, Any], catalog: Catalog) -> Host:
 def misspelt(variables: Mapping[str, Any], known: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     """Also in the prefix, since provison_driver would otherwise pass for someone else's variable."""
     for name in sorted(variables.keys() - known):
-        is_meant = name.startswith(PREFIX) or (
-            not name.startswith(("provisioner", "provisioned", "provisioning"))
-            and difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.92)
-        )
-        if is_meant:
+        if name.startswith(PREFIX) or _resembles(name, known):
             yield name, f"there is no such variable; the nearest is {nearest(name, known)!r}"
+
+
+@cache  # hundreds of hosts share hundreds of variables
+def _resembles(name: str, known: tuple[str, ...]) -> bool:
+    is_another_word = name.startswith(("provisioner", "provisioned", "provisioning"))
+    return not is_another_word and bool(difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.92))
 
 
 def host_fields(variables: Mapping[str, Any], mistakes: Mistakes) -> Sourced:

@@ -36,7 +36,8 @@ _SKIPPED = (
 
 
 def failure(said: str, inventory: Path) -> Problem:
-    if re.search(_VAULT, said):
+    unwrapped = " ".join(said.split())  # releases before 2.19 wrap their lines
+    if re.search(_VAULT, unwrapped):
         return Problem(f"Ansible cannot open a file that a vault holds. {_VAULT_ADVICE}", str(inventory))
     source = re.search(r"Completely failed to parse inventory source\s+(.+)", said)
     # Without such a source, the fault is in a file of variables.
@@ -45,7 +46,7 @@ def failure(said: str, inventory: Path) -> Problem:
     # Every plugin has a try, and all but the fitting one complain of the format.
     is_yaml = file.suffix in (".yml", ".yaml", ".json") or not source
     phrases = (*_SCRIPT, *(_YAML if is_yaml else (*_INI, *_YAML)))
-    reason = next((found[0] for phrase in phrases if (found := re.search(phrase, said))), None)
+    reason = next((found[0] for phrase in phrases if (found := re.search(phrase, unwrapped))), None)
     is_placed = (
         place and place[1] == str(file) and (is_yaml or (reason and re.match("|".join(_YAML), reason)))
     )
@@ -63,4 +64,5 @@ def failure(said: str, inventory: Path) -> Problem:
 
 def skipped(said: str) -> list[str]:
     """A misspelt `vars:` costs a group its pins, and Ansible only warns."""
-    return [f"Ansible says: {phrase}." for phrase in dict.fromkeys(re.findall(_SKIPPED, said))]
+    phrases = re.findall(_SKIPPED, " ".join(said.split()))
+    return [f"Ansible says: {phrase}." for phrase in dict.fromkeys(phrases)]
