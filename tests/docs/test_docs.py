@@ -14,11 +14,11 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from functools import cache
 from pathlib import Path
 
 import pytest
 import typer
-from pyinfra_cli.cli import cli as pyinfra_command_line
 from support import docs
 from support.ansible import ansible_home  # noqa: F401
 from support.cli import REPOSITORY, STANDINS
@@ -37,7 +37,7 @@ LOG = REPOSITORY / "tests/unit/logs/uvm-not-loaded-1.txt"
 # These never connect, whatever they are given.
 HOSTLESS = ("resolve", "explain")
 # The stand-in answers as far as their first change or GPU job. The rest takes a test of its own.
-CHANGING = ("apply", "release", "verify")
+CHANGING = ("apply", "prune", "release", "verify")
 READING = ("plan", "lock", "doctor")
 # Commands that the docs show in order to be refused.
 REFUSED = r"provision resolve .*tensorflow==1\.12\.0 --cuda 10\.0"
@@ -80,7 +80,7 @@ def provision(capsys, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("block", BLOCKS, ids=str)
 def test_block(block, provision):
-    if block.language in docs.SHELLS:
+    if block.language in docs.SHELLS and not row_for(heading(block)):
         found = list(docs.commands(block.text))
         assert found
         for command in found:
@@ -175,6 +175,14 @@ def check_json_outline(block, provision):
     assert printed <= set(re.findall(r'"(\w+)"', block.text))
 
 
+@cache
+def pyinfras_options():
+    """In a process of its own: importing its command line has gevent patch os.close, which strands locks."""
+    command = [sys.executable, "-m", "pyinfra", "--help"]
+    text = subprocess.run(command, input="", capture_output=True, text=True, check=True).stdout
+    return {*re.findall(r"(?<![\w-])--?[a-z][a-z-]*", text), "-vv", "-vvv"}
+
+
 def check_command(command, provision):
     program, *arguments = command.words
     if Path(program).name == "provision":
@@ -184,9 +192,8 @@ def check_command(command, provision):
         listing = subprocess.run(command.words, input="", capture_output=True, text=True, check=True).stdout
         Path(command.output or "listing").write_text(listing)
     elif program == "pyinfra":
-        given = pyinfra_command_line.make_context("pyinfra", arguments).params
-        files = [given["inventory"], *given["operations"]]
-        assert all(Path(file).is_file() for file in files if file.startswith("deploys/"))
+        assert {word.partition("=")[0] for word in arguments if word.startswith("-")} <= pyinfras_options()
+        assert all(Path(word).is_file() for word in arguments if word.startswith("deploys/"))
         require_row(str(command))
     elif program not in ("cd", "export") and str(command) != "python train.py":  # the reader's own job
         assert all((REPOSITORY / w).exists() for w in command.words if re.match(r"(scripts|benchmarks)/", w))
@@ -223,7 +230,9 @@ def check_provision(command, provision):
     connects = given.get("from_hosts") or (inventory and not given.get("offline"))
     assert bool(Path("calls").read_text()) == bool(connects), said
     assert "unexpected" not in said
-    if name in CHANGING or (name == "doctor" and connects):
+    if given.get("rollback"):
+        assert (code, "no earlier stack" in said) == (3, True), said
+    elif name in CHANGING or (name == "doctor" and connects):
         assert code == 0 or "no terminal to confirm" in said or "the stand-in runs nothing" in said, said
     else:
         assert code == (3 if re.match(REFUSED, text) else 5 if given.get("check") else 0), said
@@ -276,7 +285,7 @@ def options_of(*commands):
 def test_the_commands_and_options_that_the_text_names_exist(page):
     text = docs.prose(page)
     scripts = [REPOSITORY / "tests/conftest.py", *REPOSITORY.glob("benchmarks/**/*.py")]
-    known = options_of(PROVISION, *PROVISION.commands.values(), pyinfra_command_line) | FOREIGN_OPTIONS
+    known = options_of(PROVISION, *PROVISION.commands.values()) | pyinfras_options() | FOREIGN_OPTIONS
     known |= {option for file in scripts for option in re.findall(r'"(--[a-z-]+)"', file.read_text())}
     wrong = []
     # The remedies of generated pages name commands without backticks too.

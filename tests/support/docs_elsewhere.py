@@ -8,6 +8,11 @@ ELSEWHERE = {
         "slow/test_real_downloads.py::test_the_sandbox_rehearsal_passes_and_leaves_no_twin"
     ),
     r"pipx? install": "container/test_installation.py::test_it_installs_and_runs_with_all_its_files",
+    r"provision apply .*--rollback": "upkeep/test_driver.py::test_every_kind_of_change_can_be_taken_back",
+    r"provision prune": "upkeep/test_environments.py::test_a_job_keeps_importing_through_upgrades_and_a_prune",
+    r"upkeep.md: shared=": (
+        "upkeep/test_environments.py::test_a_student_layers_packages_without_root_or_a_second_torch"
+    ),
     r"provision apply .*--reboot": (
         "vm/test_kernel.py::test_a_needed_reboot_waits_for_consent_and_a_passphrase_and_is_then_followed_through"
     ),
