@@ -13,6 +13,7 @@ from provision.catalog import UnknownName
 from provision.cli import render
 from provision.cli.console import messages, results, say
 from provision.cli.display import make_display
+from provision.cli.inventories import load_inventory
 from provision.engine.locking import Locker
 from provision.engine.log import new_log_folder
 from provision.engine.offline import plan_offline, solve_offline
@@ -20,7 +21,6 @@ from provision.engine.options import Options
 from provision.engine.report import HostReport, Status, exit_code
 from provision.problems import InvalidInput, Problem
 from provision.solver.lockfile import lock_path, read_lock
-from provision.spec.inventory import load_inventory
 from provision.spec.models import LOCAL
 from provision.text import listed
 

@@ -12,6 +12,7 @@ from provision.cli import render
 from provision.cli.commands import print_json
 from provision.cli.console import messages, results, say
 from provision.cli.display import make_display
+from provision.cli.inventories import load_inventory
 from provision.doctor.diagnose import diagnose
 from provision.engine.log import new_log_folder
 from provision.engine.options import Options
@@ -19,7 +20,6 @@ from provision.engine.report import HostReport, exit_code
 from provision.problems import InvalidInput, Problem
 from provision.snapshot.saved import read_saved, saved_text
 from provision.spec import Host, PyTorch
-from provision.spec.inventory import load_inventory
 from provision.spec.models import LOCAL
 
 
