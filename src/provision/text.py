@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 _ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)?)")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_LAST_NUMBER = re.compile(r"[0-9]+(?=[^0-9]*$)")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
 
 
@@ -33,3 +34,27 @@ def size(count: float) -> str:
 def printable(text: str) -> str:
     """Text from a host, made safe to show or store: no terminal codes, no password in an address."""
     return _URL_CREDENTIALS.sub("***@", _CONTROLS.sub("", _ESCAPES.sub("", text)))
+
+
+def folded(names: Iterable[str], most: int = 8) -> str:
+    """Host names, with runs such as ws-[01-40] where there are many, and no more than fit a line or two."""
+    names = list(names)
+    if len(names) <= min(most, 8):
+        return listed(names)
+    runs: list[list[str]] = []
+    for name in names:
+        if runs and name == _successor(runs[-1][-1]):
+            runs[-1].append(name)
+        else:
+            runs.append([name])
+    rest = sum(map(len, runs[most:]))
+    return listed([*map(_span, runs[:most]), *([f"{rest} more"] if rest else [])])
+
+
+def _successor(name: str) -> str:
+    return _LAST_NUMBER.sub(lambda found: f"{int(found[0]) + 1:0{len(found[0])}}", name)
+
+
+def _span(run: list[str]) -> str:
+    last = _LAST_NUMBER.search(run[-1])
+    return _LAST_NUMBER.sub(lambda first: f"[{first[0]}-{last[0]}]", run[0]) if last and run[1:] else run[0]

@@ -24,7 +24,7 @@ def test_a_reboot_waits_for_the_turn_and_outlasts_a_poll_that_the_shutdown_stops
         monkeypatch.setattr(WindowsSession, name, Mock())
     windows = WindowsSession.__new__(WindowsSession)
     windows.host, windows.log = Mock(), Mock()
-    windows.reboot("old")
+    windows.reboot("old", 20)
     ran = [str(call.args[1]) for call in run.call_args_list]
     assert ran == [*["turn.ps1"] * 3, "reboot.ps1", *["booted.ps1"] * 2]
 

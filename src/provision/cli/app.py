@@ -9,11 +9,13 @@ import typer
 
 from provision.cli import twin_commands
 from provision.cli.parameters import (
+    PARALLEL,
     InventoryPath,
     Json,
     Limit,
     LogDir,
     Offline,
+    Parallel,
     Prune,
     Rollback,
     UpgradeDriver,
@@ -130,6 +132,7 @@ def plan(
     rollback: Rollback = False,
     prune: Prune = False,
     without_gpu: WithoutGpu = False,
+    parallel: Parallel = PARALLEL,
     as_json: Json = False,
     log_dir: LogDir = None,
 ) -> None:
@@ -138,7 +141,9 @@ def plan(
     from provision.engine.options import Options
 
     options = Options(without_gpu, upgrade_driver=upgrade_driver, rollback=rollback, prune=prune)
-    raise typer.Exit(Invocation(inventory, limit, as_json, log_dir).plan(options, check, offline, as_os))
+    raise typer.Exit(
+        Invocation(inventory, limit, as_json, log_dir, parallel).plan(options, check, offline, as_os)
+    )
 
 
 @app.command()
@@ -158,7 +163,29 @@ def apply(
         bool, typer.Option("--rollback-on-failure", help="Go back wherever a change fails.")
     ] = False,
     prune: Prune = False,
+    serial: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Change N hosts, then the next N.")
+    ] = None,
+    max_failures: Annotated[
+        int | None,
+        typer.Option(
+            min=0, metavar="N", help="Begin no host once more than N have failed. [with --serial: 0]"
+        ),
+    ] = None,
+    wait_idle: Annotated[
+        bool, typer.Option("--wait-idle", help="Wait for jobs, logins and other runs to end.")
+    ] = False,
+    wait_minutes: Annotated[
+        float, typer.Option(min=0, metavar="N", help="The longest that --wait-idle waits.")
+    ] = 720,
+    ignore_logins: Annotated[
+        bool, typer.Option("--ignore-logins", help="Let only GPU jobs make a host busy.")
+    ] = False,
+    reboot_minutes: Annotated[
+        float, typer.Option(min=0.1, metavar="N", help="The longest that a reboot may take.")
+    ] = 20,
     without_gpu: WithoutGpu = False,
+    parallel: Parallel = PARALLEL,
     as_json: Json = False,
     log_dir: LogDir = None,
 ) -> None:
@@ -174,18 +201,42 @@ def apply(
         rollback=rollback,
         rollback_on_failure=rollback_on_failure,
         prune=prune,
+        serial=serial,
+        max_failures=max_failures,
+        wait_minutes=wait_minutes if wait_idle else 0,
+        ignore_logins=ignore_logins,
+        reboot_minutes=reboot_minutes,
     )
-    raise typer.Exit(Invocation(inventory, limit, as_json, log_dir).apply(options, yes, reboot))
+    raise typer.Exit(Invocation(inventory, limit, as_json, log_dir, parallel).apply(options, yes, reboot))
+
+
+@app.command()
+def status(
+    inventory: InventoryPath,
+    limit: Limit = None,
+    without_gpu: WithoutGpu = False,
+    parallel: Parallel = PARALLEL,
+    as_json: Json = False,
+    log_dir: LogDir = None,
+) -> None:
+    """Show the fleet at a glance. Needs no root, and changes nothing."""
+    from provision.cli.commands import Invocation
+
+    raise typer.Exit(Invocation(inventory, limit, as_json, log_dir, parallel).status(without_gpu))
 
 
 @app.command()
 def verify(
-    inventory: InventoryPath, limit: Limit = None, as_json: Json = False, log_dir: LogDir = None
+    inventory: InventoryPath,
+    limit: Limit = None,
+    parallel: Parallel = PARALLEL,
+    as_json: Json = False,
+    log_dir: LogDir = None,
 ) -> None:
     """Run the GPU job on every GPU. Changes nothing."""
     from provision.cli.commands import Invocation
 
-    raise typer.Exit(Invocation(inventory, limit, as_json, log_dir).verify())
+    raise typer.Exit(Invocation(inventory, limit, as_json, log_dir, parallel).verify())
 
 
 @app.command()
@@ -236,13 +287,14 @@ def release(
     without_gpu: Annotated[
         bool, typer.Option("--without-gpu", hidden=True, help="It never looks at cards.")
     ] = False,
+    parallel: Parallel = PARALLEL,
     as_json: Json = False,
     log_dir: LogDir = None,
 ) -> None:
     """Lift provision's holds and pins before a release upgrade. The driver stays."""
     from provision.cli.commands import Invocation
 
-    raise typer.Exit(Invocation(inventory, limit, as_json, log_dir).release(yes))
+    raise typer.Exit(Invocation(inventory, limit, as_json, log_dir, parallel).release(yes))
 
 
 @app.command()
@@ -254,13 +306,16 @@ def lock(
         bool, typer.Option("--upgrade", help="Solve afresh, whatever is locked or installed.")
     ] = False,
     without_gpu: WithoutGpu = False,
+    parallel: Parallel = PARALLEL,
     as_json: Json = False,
     log_dir: LogDir = None,
 ) -> None:
     """Record each host's stack and exact packages beside the inventory."""
     from provision.cli.commands import Invocation
 
-    raise typer.Exit(Invocation(inventory, limit, as_json, log_dir).lock(offline, upgrade, without_gpu))
+    raise typer.Exit(
+        Invocation(inventory, limit, as_json, log_dir, parallel).lock(offline, upgrade, without_gpu)
+    )
 
 
 app.add_typer(twin_commands.commands)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from provision.catalog import UnknownName
-from provision.cli import render
+from provision.cli import render, tables
 from provision.cli.console import messages, results, say
 from provision.cli.display import make_display
 from provision.cli.inventories import load_inventory
@@ -22,24 +22,31 @@ from provision.engine.report import HostReport, Status, exit_code
 from provision.problems import InvalidInput, Problem
 from provision.solver.lockfile import lock_path, read_lock
 from provision.spec.models import LOCAL
-from provision.text import listed
+from provision.text import folded, listed
 
 if TYPE_CHECKING:
     from provision.engine.fleet import Fleet
 
 
 class Invocation:
-    def __init__(self, path: Path, limit: Sequence[str] | None, as_json: bool, log_dir: Path | None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        limit: Sequence[str] | None,
+        as_json: bool,
+        log_dir: Path | None,
+        parallel: int = Options.parallel,
+    ) -> None:
         self.inventory = load_inventory(path).limited(limit or [])
         self.is_limited, self.lock_path = bool(limit), lock_path(path)
         self.locked = read_lock(self.lock_path)
-        self.as_json, self.log_dir = as_json, log_dir
+        self.as_json, self.log_dir, self.parallel = as_json, log_dir, parallel
         self.display = make_display([host.name for host in self.inventory.hosts])
 
     def _fleet(self, command: str, options: Options) -> AbstractContextManager["Fleet"]:
         from provision.engine.fleet import open_fleet
 
-        logs = new_log_folder(command, self.log_dir)
+        logs, options = new_log_folder(command, self.log_dir), replace(options, parallel=self.parallel)
         return open_fleet(self.inventory.hosts, self.inventory.catalog, logs, self.display.show, options)
 
     def _name_edits(self, reports: Sequence[HostReport]) -> None:
@@ -75,6 +82,15 @@ class Invocation:
             render.plans(results(), reports)
         return exit_code(reports, drift_matters=check)
 
+    def status(self, without_gpu: bool) -> int:
+        with self._fleet("status", Options(without_gpu, self.locked)) as fleet, self.display:
+            fleet.glance()
+        if self.as_json:
+            print_json(fleet.reports)
+        else:
+            tables.status(results(), fleet.reports)
+        return exit_code(fleet.reports)
+
     def release(self, yes: bool) -> int:
         with self._fleet("release", Options(without_gpu=True)) as fleet:
             with self.display:
@@ -104,7 +120,7 @@ class Invocation:
                 render.plans(messages(), fleet.reports)
                 if not (
                     yes
-                    or self._confirm(f"Change {listed(r.name for r in changing)}, and accept these licences?")
+                    or self._confirm(f"Change {folded(r.name for r in changing)}, and accept these licences?")
                 ):
                     for report in changing:
                         report.status = Status.SKIPPED
@@ -182,7 +198,7 @@ def _check_flags(options: Options, without_host: dict[str, bool]) -> None:
 
 def _reboot_questions(changing: Sequence[HostReport]) -> Iterator[str]:
     if remote := [report.name for report in changing if report.reboots and report.name != LOCAL]:
-        yield f"Reboot {listed(remote)} when ready?"
+        yield f"Reboot {folded(remote)} when ready?"
     if any(report.name == LOCAL and report.replaces_loaded_driver for report in changing):
         yield "Will you reboot this machine afterwards? Its GPU is of no use until then."
 
@@ -194,4 +210,4 @@ def print_json(reports: Sequence[HostReport]) -> None:
 def _ask_password(hosts: Sequence[str]) -> str | None:
     if not sys.stdin.isatty():
         return None
-    return getpass.getpass(f"sudo password for {listed(hosts)} (Enter to go without): ") or None
+    return getpass.getpass(f"sudo password for {folded(hosts)} (Enter to go without): ") or None

@@ -1,8 +1,9 @@
 """Progress on standard error: a live line per host on a terminal, plain lines elsewhere."""
 
+import shutil
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -11,10 +12,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from provision.cli import render
+from provision.cli import tables
 from provision.cli.console import messages, say
 from provision.engine.events import Began, Ended, Event, Finished, Progressed, Told
-from provision.text import printable
+from provision.text import folded, printable
 
 _SECONDS_BETWEEN_PLAIN_PROGRESS = 15
 
@@ -29,7 +30,7 @@ class _Line:
 
     @property
     def elapsed(self) -> str:
-        return render.clock(time.monotonic() - self.began)
+        return tables.clock(time.monotonic() - self.began)
 
 
 class Display:
@@ -86,7 +87,7 @@ class LiveDisplay(Display):
 
     def _announce(self, event: Event, line: _Line) -> None:
         """Finished steps stay on the screen, above the live lines."""
-        if isinstance(event, Ended):
+        if isinstance(event, Ended) and (event.outcome == "failed" or len(self.lines) <= _room()):
             style = "red" if event.outcome == "failed" else "dim"
             say(self.live.console, f"{event.host}: {line.activity}: {event.outcome} ({line.elapsed})", style)
 
@@ -97,10 +98,10 @@ class LiveDisplay(Display):
         table = Table.grid(padding=(0, 2), expand=True)
         for ratio in (None, None, 1, None):
             table.add_column(no_wrap=True, overflow="ellipsis", ratio=ratio)
-        for host, line in list(self.lines.items()):
+        for host, line in rows(dict(self.lines), _room()):
             name, progress = Text(host, "bold"), line.progress
             if line.status:
-                table.add_row(name, "", render.status_text(line.status))
+                table.add_row(name, "", tables.status_text(line.status))
             else:
                 doing = printable(
                     f"{line.activity}: {_progress_text(progress)}" if progress else line.activity
@@ -112,6 +113,29 @@ class LiveDisplay(Display):
                 )
                 table.add_row(name, line.elapsed, Text(doing), bar)
         return table
+
+
+def _room() -> int:
+    return max(3, shutil.get_terminal_size().lines - 2)
+
+
+def rows(lines: Mapping[str, _Line], room: int) -> list[tuple[str, _Line]]:
+    """Where the hosts do not fit, those that do the same share the line of the one that began first."""
+    if len(lines) <= room:
+        return list(lines.items())
+    groups: dict[str, list[str]] = {}
+    for host, line in lines.items():
+        groups.setdefault(line.status or line.activity, []).append(host)
+    ordered = sorted(groups.values(), key=len, reverse=True)
+    shown = [
+        (
+            f"{len(hosts):4} {folded(hosts, most=2)[:40]}",
+            min((lines[h] for h in hosts), key=lambda one: one.began),
+        )
+        for hosts in ordered[: room - (len(ordered) > room)]
+    ]
+    rest = sum(map(len, ordered[len(shown) :]))
+    return [*shown, *([(f"{rest:4} others", _Line(status="at other steps"))] if rest else [])]
 
 
 def _progress_text(progress: Progressed) -> str:

@@ -28,3 +28,5 @@ Rollback = Annotated[bool, typer.Option("--rollback", help="Go back to the last 
 Prune = Annotated[
     bool, typer.Option("--prune", help="Remove what provision made and the inventory no longer names.")
 ]
+Parallel = Annotated[int, typer.Option(min=1, metavar="N", help="How many hosts to work on at a time.")]
+PARALLEL = 32

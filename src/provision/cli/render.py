@@ -2,31 +2,21 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
+from provision.cli import grouping, tables
 from provision.cli.console import say
 from provision.cli.diagnosis import show_findings
-from provision.engine.report import HostReport, Status
+from provision.cli.tables import status_text
+from provision.engine.report import HostReport
+from provision.platforms.leftovers import Leftover
 from provision.platforms.steps import InstallPackages, Reboot, Step, WriteFile, removals_of
 from provision.solver import Stack
 from provision.solver.stack import Suggestion
-from provision.text import listed, printable, size
-
-_GOOD = (Status.CONVERGED, Status.VERIFIED, Status.INSTALLED, Status.LOCKED, Status.HEALTHY, Status.RELEASED)
-_BAD = (Status.FAILED, Status.REFUSED, Status.UNREACHABLE, Status.BROKEN)
-
-
-def clock(seconds: float) -> str:
-    return "{}:{:02}".format(*divmod(round(seconds), 60))
-
-
-def status_text(status: str) -> Text:
-    return Text(status, "green" if status in _GOOD else "red" if status in _BAD else "yellow")
+from provision.text import folded, listed, printable, size
 
 
 def stack_lines(stack: Stack) -> Iterator[str]:
@@ -56,20 +46,36 @@ def advice(
         say(console, f"Note: {warning}", "yellow", 2)
 
 
-def _heading(console: Console, report: HostReport) -> None:
-    console.print(Text.assemble((report.name, "bold"), ": ", status_text(report.status)))
+def _heading(console: Console, group: Sequence[HostReport]) -> None:
+    console.print(Text.assemble((grouping.title(group), "bold"), ": ", status_text(group[0].status)))
 
 
-def _remarks(console: Console, report: HostReport) -> None:
-    if report.error:
-        say(console, report.error, "red", 2)
-    show_findings(console, report.findings, 2)
-    advice(console, report.conflicts, map(suggestion_text, report.suggestions), report.warnings)
-    if report.leftovers:
+def _verdict(report: HostReport) -> Hashable:
+    """What hosts must share to be shown together, besides their steps or checks."""
+    return report.status, tuple(report.conflicts), repr(report.findings), repr(report.suggestions)
+
+
+def _remarks(console: Console, group: Sequence[HostReport]) -> None:
+    first = group[0]
+    for error in grouping.remarks(group, lambda report: [report.error] if report.error else []):
+        say(console, error, "red", 2)
+    show_findings(console, first.findings, 2)
+    warnings = grouping.remarks(group, lambda report: report.warnings)
+    advice(console, first.conflicts, map(suggestion_text, first.suggestions), warnings)
+    if leftovers := grouping.remarks(group, lambda report: list(map(_leftover_text, report.leftovers))):
         say(console, "No longer in the inventory:", indent=2)
-    for leftover in report.leftovers:
-        fate = f"kept, since {leftover.kept_because}" if leftover.kept_because else "--prune removes it"
-        say(console, f"{leftover.title} ({leftover.measure}): {fate}", "dim", 4)
+        say(console, "\n".join(leftovers), "dim", 4)
+
+
+def _leftover_text(leftover: Leftover) -> str:
+    fate = f"kept, since {leftover.kept_because}" if leftover.kept_because else "--prune removes it"
+    return f"{leftover.title} ({leftover.measure}): {fate}"
+
+
+def _plan_of(report: HostReport) -> Hashable:
+    steps = [*(entry.step for entry in report.steps), *report.deploys]
+    work = ((s.name, s.reason, getattr(s, "packages", ()), removals_of(s)) for s in steps)
+    return _verdict(report), tuple(stack_lines(report.stack)) if report.stack else (), tuple(work)
 
 
 def _step(console: Console, number: int, step: Step) -> None:
@@ -93,15 +99,16 @@ def _step(console: Console, number: int, step: Step) -> None:
 
 
 def plans(console: Console, reports: Sequence[HostReport]) -> None:
-    for report in reports:
-        _heading(console, report)
+    for group in grouping.alike(reports, _plan_of):
+        report = group[0]
+        _heading(console, group)
         for line in stack_lines(report.stack) if report.stack else ():
             say(console, line, "cyan", 2)
         for number, entry in enumerate(report.steps, 1):
             _step(console, number, entry.step)
         for deploy in report.deploys:
             say(console, f"{deploy.name}: {deploy.reason}", indent=2)
-        _remarks(console, report)
+        _remarks(console, group)
         console.print()
     counts = Counter(report.status for report in reports)
     say(
@@ -114,49 +121,28 @@ def plans(console: Console, reports: Sequence[HostReport]) -> None:
     ):
         say(console, f"Applying this accepts {listed(licences)}.")
     if rebooting := [report.name for report in reports if report.reboots]:
-        say(console, f"A reboot is needed on {listed(rebooting)}.", "yellow")
+        say(console, f"A reboot is needed on {folded(rebooting)}.", "yellow")
 
 
 def diagnoses(console: Console, reports: Sequence[HostReport]) -> None:
-    for report in reports:
-        _heading(console, report)
-        _remarks(console, report)
+    for group in grouping.alike(reports, _verdict):
+        _heading(console, group)
+        _remarks(console, group)
 
 
 def outcomes(console: Console, reports: Sequence[HostReport], activation_lead: str = "To activate") -> None:
-    for report in reports:
-        if report.checks or report.error or report.conflicts or report.warnings or report.leftovers:
-            _heading(console, report)
-            for check in report.checks:
-                versions = ", ".join(f"{name} {version}" for name, version in check.versions.items())
-                line = f"{'ok    ' if check.ok else 'FAILED'} stage {check.stage} on {check.gpu}"
-                say(console, f"{line}: {versions}" if versions else line, "" if check.ok else "red", 2)
-            _remarks(console, report)
-    console.print(_table(reports))
+    eventful = [r for r in reports if r.checks or r.error or r.conflicts or r.warnings or r.leftovers]
+    for group in grouping.alike(eventful, lambda report: (_verdict(report), repr(report.checks))):
+        _heading(console, group)
+        for check in group[0].checks:
+            versions = ", ".join(f"{name} {version}" for name, version in check.versions.items())
+            line = f"{'ok    ' if check.ok else 'FAILED'} stage {check.stage} on {check.gpu}"
+            say(console, f"{line}: {versions}" if versions else line, "" if check.ok else "red", 2)
+        _remarks(console, group)
+    console.print(tables.outcomes(reports))
     for folder in {report.log.parent for report in reports if report.log}:
         say(console, f"Logs: {folder}", "dim")
     _activation(console, reports, activation_lead)
-
-
-def _table(reports: Sequence[HostReport]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in ("Host", "Status", "Driver", "Toolkit", "Environments", "Changes", "Time"):
-        table.add_column(heading, overflow="fold", no_wrap=heading in ("Host", "Status", "Time"))
-    for report in reports:
-        stack = report.stack
-        cells = [
-            str(stack.driver.version or stack.driver.branch) if stack else "",
-            str(stack.toolkit.cuda) if stack and stack.toolkit else "",
-            ", ".join(environment.title for environment in stack.environments) if stack else "",
-            str(sum(entry.outcome == "changed" for entry in report.steps)),
-            clock(report.seconds),
-        ]
-        table.add_row(
-            Text(report.name, "bold"),
-            status_text(report.status),
-            *(Text(printable(cell) or "-") for cell in cells),
-        )
-    return table
 
 
 def _activation(console: Console, reports: Sequence[HostReport], lead: str) -> None:
@@ -165,5 +151,5 @@ def _activation(console: Console, reports: Sequence[HostReport], lead: str) -> N
         for name, command in report.activation.items():
             hosts[name, command].append(report.name)
     for (name, command), names in hosts.items():
-        say(console, f"{lead} {name} on {listed(names)}:")
+        say(console, f"{lead} {name} on {folded(names)}:")
         console.print(Text(f"  {printable(command)}", "bold"), soft_wrap=True)

@@ -8,6 +8,7 @@ class Advice:
     allow_reboot: str = "Apply with --reboot"
     reboot: str = "Apply again with --reboot, or after a reboot"
     allow_replacing: str = "Apply with --replace-existing"
+    wait: str = "Apply again later, or with --wait-idle"
     roll_back: str = "apply with --rollback"
 
 
@@ -20,5 +21,6 @@ IN_A_DEPLOY = Advice(
     allow_reboot="Pass will_reboot=True, and then reboot the host yourself",
     reboot="Reboot the host, then run the deploy again",
     allow_replacing="Pass replace_existing=True",
+    wait="Run the deploy again later",
     roll_back="run `provision apply --rollback` on an inventory with this host",
 )

@@ -75,13 +75,26 @@ class ShellConnector(BaseConnector):
     def call(
         self, command: str, stdin: bytes, seconds: float, sudo: bool = False, sudo_user: str | None = None
     ) -> Reply:
+        words, preamble = self._wrapped(command, sudo, sudo_user)
+        return self.exchange(words, preamble + stdin, seconds)
+
+    def converse(self, command: str) -> Any:
+        """A process that runs the command as root, with its standard input left open."""
+        words, preamble = self._wrapped(command, sudo=True, sudo_user=None)
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(self.program(words), stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        process.stdin.write(preamble)
+        process.stdin.flush()
+        return process
+
+    def _wrapped(self, command: str, sudo: bool, sudo_user: str | None) -> tuple[list[str], bytes]:
         words, preamble = _BOOTSTRAP, base64.b64encode(command.encode()) + b"\n"
         if sudo and (sudo_user or not self.is_root):
             asking = ["-n"] if self.sudo_password is None else ["-S", "-k", "-p", ""]
             words = ["sudo", "-H", *asking, *(["-u", sudo_user] if sudo_user else []), *words]
             if self.sudo_password is not None:
                 preamble = self.sudo_password.encode() + b"\n" + preamble
-        return self.exchange(words, preamble + stdin, seconds)
+        return words, preamble
 
     def try_sudo(self, password: str | None) -> str | None:
         """What sudo says against it, if anything. With no more input to read, sudo makes one attempt only."""

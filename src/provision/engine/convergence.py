@@ -1,9 +1,11 @@
 """Carries a confirmed plan out on one host, and no more than was confirmed."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from provision.engine import enrolment
+from provision.engine.courtesy import Courtesy
 from provision.engine.errors import StepFailed, Stop
 from provision.engine.events import Began, Ended, Listener, Progressed, Told
 from provision.engine.options import Options
@@ -11,6 +13,7 @@ from provision.engine.progress import ProgressReader
 from provision.engine.report import HostReport, Status, StepReport, replaces_loaded_driver
 from provision.engine.session import NeedsPerson, Session
 from provision.operations.kernel import KEY_QUEUED, KEY_WAITING
+from provision.platforms import environments
 from provision.platforms.steps import (
     EnrolKey,
     InstallPackages,
@@ -37,7 +40,7 @@ class Convergence:
         entries: list[StepReport],
         plan_again: Callable[[], list[Step]],
     ) -> None:
-        self.entries = entries
+        self.entries, self.courtesy = entries, Courtesy(session, options, emit)
         self.session, self.spec, self.report = session, session.spec, report
         self.options, self.emit, self.plan_again = options, emit, plan_again
 
@@ -94,8 +97,7 @@ class Convergence:
                 + self.session.advice.allow_reboot,
             )
         # Afresh, since the plan may have waited long for its answer.
-        if self.session.snapshot(("system", "devices")).gpu_in_use:
-            raise Stop(Status.BUSY, "the driver must change, but a job is using the GPU. Nothing was changed")
+        self.courtesy.await_idle("the driver must change, but nothing was changed")
 
     def check_display(self, before: Snapshot) -> None:
         after = self.snapshot
@@ -130,10 +132,13 @@ class Convergence:
             # A reboot waits for a round of its own, so that a fresh snapshot has shown every module built.
             batch = [step for step in steps if not isinstance(step, Reboot)] or steps
             batch = batch[: next((place + 1 for place, step in enumerate(batch) if step.is_barrier), None)]
-            for step in batch:
-                self._guard(step, allowed_removals, may_reboot)
-                self._carry_out(step)
-            finished += batch
+            for place, step in enumerate(batch):
+                if step not in finished:
+                    self.courtesy.keep_turn()
+                    self._guard(step, allowed_removals, may_reboot)
+                    finished += self._start_beside(step, batch[place:])
+                    self._carry_out(step)
+                    finished.append(step)
             steps = [step for step in self.plan_again() if not (step.may_return and step in finished)]
             if returned := [step for step in steps if step in finished]:
                 self._entry(returned[0]).outcome = "failed"
@@ -142,6 +147,20 @@ class Convergence:
                     f'"{returned[0].name}" ran, but the host still needs it: {returned[0].reason}',
                 )
 
+    def _start_beside(self, step: Step, later: list[Step]) -> list[Step]:
+        assert self.report.target, "the host has not been solved"
+        early = (
+            environments.beside(self.report.target, step, later) if isinstance(step, InstallPackages) else []
+        )
+        for one in early:
+            if one in later:
+                self._carry_out(one)
+            else:
+                # If it cannot begin now, it is built in its own turn.
+                with suppress(StepFailed):
+                    self.session.carry_out(one, self.session.log.write)
+        return early
+
     def _guard(self, step: Step, allowed_removals: set[str], may_reboot: bool) -> None:
         if isinstance(step, InstallPackages) and (surprises := set(step.removes) - allowed_removals):
             raise Stop(
@@ -149,21 +168,14 @@ class Convergence:
                 f"going on would remove {listed(sorted(surprises))}: review a new plan, and apply again",
             )
         self._guard_handmade(step)
-        if isinstance(step, ReloadModules) and step.only_uvm and self.snapshot.gpu_in_use:
-            raise Stop(
-                Status.BUSY,
-                "nvidia_uvm must be reloaded, but programs still hold it. End them, and apply again",
-            )
+        if isinstance(step, ReloadModules):
+            self.courtesy.await_idle("the driver must be reloaded", disturbs_people=not step.only_uvm)
         if isinstance(step, Reboot):
             if not (self.session.can_reboot and may_reboot):
                 raise Stop(
                     Status.NEEDS_PERSON, f"a reboot is needed: {step.reason}. {self.session.advice.reboot}"
                 )
-            if self.snapshot.gpu_in_use:
-                raise Stop(
-                    Status.BUSY,
-                    "a reboot is needed, but a job is using the GPU. Apply again when it has ended",
-                )
+            self.courtesy.await_idle("a reboot is needed")
 
     def _entry(self, step: Step) -> StepReport:
         if not any(entry.step == step for entry in self.entries):
@@ -188,7 +200,7 @@ class Convergence:
             step = replace(step, password=enrolment.password_for(self.spec))
         try:
             if isinstance(step, Reboot):
-                self.session.reboot(self.snapshot.boot_id)
+                self.session.reboot(self.snapshot.boot_id, self.options.reboot_minutes)
             entry.outcome = (
                 "changed" if isinstance(step, Reboot) or self.session.carry_out(step, listen) else "unchanged"
             )

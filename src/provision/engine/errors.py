@@ -14,6 +14,10 @@ class LoginRefused(Unreachable, PermissionError):
     pass
 
 
+class TurnTaken(Exception):
+    """With the name of the run that has it."""
+
+
 class StepFailed(Exception):
     pass
 

@@ -13,24 +13,24 @@ from pyinfra.api.state import StateStage
 from pyinfra.context import ctx_config, ctx_state
 
 from provision.catalog import Catalog
+from provision.engine.errors import Stop
 from provision.engine.events import Listener
 from provision.engine.host_run import HostRun
 from provision.engine.linux_session import LinuxSession
 from provision.engine.log import HostLog
 from provision.engine.options import Options
-from provision.engine.report import HostReport
+from provision.engine.report import HostReport, Status
 from provision.engine.session import NoRoot, PasswordNeeded, Session
 from provision.spec import Host, WinRM
-
-PARALLEL = 32
+from provision.text import listed
 
 # Asks the user for the sudo password of the named hosts. None means that nobody can be asked.
 AskPassword = Callable[[Sequence[str]], str | None]
 
 
 class Fleet:
-    def __init__(self, runs: Sequence[HostRun]) -> None:
-        self.runs = runs
+    def __init__(self, runs: Sequence[HostRun], options: Options) -> None:
+        self.runs, self.options = runs, options
 
     @property
     def reports(self) -> list[HostReport]:
@@ -44,8 +44,11 @@ class Fleet:
         def guarded(run: HostRun) -> None:
             with run.phase():
                 action(run)
+            # Each open connection is a process here.
+            if len(self.runs) > self.options.parallel:
+                run.session.close()
 
-        pool = Pool(PARALLEL)
+        pool = Pool(self.options.parallel)
         try:
             pool.map(guarded, runs)
         finally:
@@ -76,13 +79,31 @@ class Fleet:
             self.each(waiting, lambda run: attempt(run, password, last=True))
 
     def apply(self, may_reboot: bool) -> None:
-        self.each(self.ready, lambda run: run.apply(may_reboot))
+        """Only the hosts that change are rolled through. The others are merely verified."""
+        changing = [run for run in self.ready if run.report.may_change]
+        unchanged = [run for run in self.ready if not run.report.may_change]
+        size, limit = self.options.serial, self.options.max_failures
+        limit = 0 if size and limit is None else limit
+
+        def attempt(run: HostRun) -> None:
+            if limit is not None and run.report.may_change:
+                setbacks = [other.report.name for other in changing if other.report.is_setback]
+                if len(setbacks) > limit:
+                    raise Stop(Status.SKIPPED, f"the rollout stopped after {listed(setbacks)}")
+            run.apply(may_reboot)
+
+        batches = [changing[at : at + size] for at in range(0, len(changing), size)] if size else []
+        for batch in (*batches, unchanged) if size else [self.ready]:
+            self.each(batch, attempt)
 
     def plan_release(self) -> None:
         self.each(self.runs, HostRun.plan_release)
 
     def release(self) -> None:
         self.each(self.ready, HostRun.release)
+
+    def glance(self) -> None:
+        self.each(self.runs, HostRun.glance)
 
     def examine(self) -> None:
         self.each(self.runs, HostRun.examine)
@@ -127,6 +148,6 @@ def open_fleet(
     ]
     try:
         with ctx_state.use(state), ctx_config.use(state.config):
-            yield Fleet([HostRun(session, catalog, options, emit) for session in sessions])
+            yield Fleet([HostRun(session, catalog, options, emit) for session in sessions], options)
     finally:
-        Pool(PARALLEL).map(Session.close, sessions)
+        Pool(options.parallel).map(lambda session: session.close(), sessions)

@@ -8,12 +8,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from provision import platforms
 from provision.catalog import Catalog
 from provision.doctor.diagnose import Diagnosis, diagnose
 from provision.engine import examination, survey
 from provision.engine.convergence import Convergence
+from provision.engine.courtesy import Courtesy
 from provision.engine.errors import Stop, Unreachable
 from provision.engine.events import Began, Finished, Listener
+from provision.engine.glance import found_on
 from provision.engine.options import Options
 from provision.engine.report import HostReport, Status, StepReport
 from provision.engine.session import NoRoot, Session
@@ -22,7 +25,7 @@ from provision.layout import build_settings_path
 from provision.platforms import Plan, Target, history, platform_of, updates
 from provision.platforms.apt_sources import COMPONENTS_FILE
 from provision.platforms.leftovers import leftovers
-from provision.platforms.steps import RunDeploy, Step, in_a_sentence
+from provision.platforms.steps import RunDeploy, Step, in_a_sentence, removals_of
 from provision.shell import Script
 from provision.snapshot import Snapshot, SnapshotError
 from provision.solver import Environment
@@ -44,7 +47,8 @@ class HostRun:
         self._plan_warnings: list[str] = []
         self._job_outputs: list[str] = []
         self.examined: Snapshot | None = None
-        self.goes_back = self.set_out_to_change_driver = False
+        self.courtesy = Courtesy(session, options, emit)
+        self.has_turn = self.goes_back = self.set_out_to_change_driver = False
 
     @property
     def target(self) -> Target:
@@ -97,7 +101,14 @@ class HostRun:
         if self.options.applies:
             self.session.await_turn(self.begin)
         self.begin("Reading the host")
-        return self.session.snapshot()
+        snapshot = self.session.snapshot()
+        if self.has_turn:
+            return snapshot
+        if self.options.applies:
+            snapshot = self.courtesy.settled(snapshot)
+        elif snapshot.turn.is_taken or snapshot.turn.has_jobs:
+            self.report.warnings.append("Another run is changing this host, so this may be out of date.")
+        return snapshot
 
     def solve(self, snapshot: Snapshot | None = None) -> None:
         self.report.take(survey.solve_host(self.spec, snapshot or self._read(), self.catalog, self.options))
@@ -135,6 +146,17 @@ class HostRun:
             )
             for deploy in deploys
         ]
+
+    def glance(self) -> None:
+        """One command: the package manager is not asked."""
+        snapshot = self._read()
+        try:
+            self.solve(snapshot)
+            self._note_updates()
+            self.take_plan(platforms.plan(self.target))
+        finally:
+            steps = [entry.step for entry in self.report.steps]
+            self.report.found = found_on(snapshot, self.catalog, self.without_gpu, steps)
 
     def take_plan(self, plan: Plan) -> None:
         self.report.warnings += plan.warnings
@@ -218,7 +240,25 @@ class HostRun:
     def convergence(self, entries: list[StepReport], plan_again: Callable[[], list[Step]]) -> Convergence:
         return Convergence(self.session, self.report, self.options, self.emit, entries, plan_again)
 
+    @contextmanager
+    def _turn(self, plan: Callable[[], None]) -> Iterator[None]:
+        report = self.report
+        try:
+            is_writing = report.steps or report.deploys or self.target.snapshot.history.state != "settled"
+            if is_writing and self.session.has_root and self.courtesy.take_turn(self.target.snapshot):
+                confirmed, self.has_turn = [entry.step for entry in report.steps], True
+                plan()
+                if any(_exceeds(entry.step, confirmed) for entry in report.steps):
+                    raise Stop(Status.BUSY, "another run has changed the host since this plan. Apply again")
+            yield
+        finally:
+            self.session.end_turn()
+
     def apply(self, may_reboot: bool) -> None:
+        with self._turn(self.plan):
+            self._apply(may_reboot)
+
+    def _apply(self, may_reboot: bool) -> None:
         way_back = WayBack(self)
         if self.goes_back:
             with self._diagnosed():
@@ -267,7 +307,8 @@ class HostRun:
             remaining, self.report.steps = self.report.steps, done
             return [entry.step for entry in remaining]
 
-        self.convergence(self.report.steps, left).run(may_reboot=False)
+        with self._turn(self.plan_release):
+            self.convergence(self.report.steps, left).run(may_reboot=False)
 
     def examine(self) -> None:
         self.examined = examination.examine(self.session, self.without_gpu, self.begin)
@@ -360,3 +401,7 @@ class HostRun:
             return f"source {build_settings_path(environment.name)}"
         found = self.target.snapshot.environments.get(environment.interpreter)
         return found.activation if found else environment.interpreter
+
+
+def _exceeds(step: Step, confirmed: list[Step]) -> bool:
+    return not any(step == other and set(removals_of(step)) <= set(removals_of(other)) for other in confirmed)

@@ -9,6 +9,7 @@ from provision.engine.connectors import OpenSshConnector, ShellConnector
 from provision.engine.log import HostLog
 from provision.engine.posix_session import PosixSession
 from provision.engine.session import NoRoot, PasswordNeeded, attach
+from provision.engine.turn import Turn
 from provision.snapshot import Snapshot
 from provision.spec import SSH, Host
 from provision.spec.secrets import MissingSecret
@@ -25,6 +26,7 @@ class LinuxSession(PosixSession):
         super().__init__(spec, host, log)
         attach(state, host, self.connector)
         self._refusal: NoRoot | None = None
+        self._turn = Turn(self.connector)
 
     @property
     def notices(self) -> list[str]:
@@ -34,6 +36,12 @@ class LinuxSession(PosixSession):
         snapshot = super().snapshot(sections)
         self.connector.is_root = self.is_root
         return snapshot
+
+    def take_turn(self) -> str | None:
+        return self._turn.take()
+
+    def end_turn(self) -> None:
+        self._turn.release()
 
     def gain_root(self, typed_password: str | None = None) -> None:
         """A password is tried once, since a few wrong tries can lock the account."""

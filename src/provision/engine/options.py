@@ -18,4 +18,10 @@ class Options:
     rollback: bool = False
     rollback_on_failure: bool = False
     prune: bool = False
+    ignore_logins: bool = False
+    wait_minutes: float = 0  # for a busy host
+    reboot_minutes: float = 20
+    parallel: int = 32
+    serial: int | None = None
+    max_failures: int | None = None
     as_os: System | None = None

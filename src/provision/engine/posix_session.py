@@ -1,15 +1,16 @@
 """A Linux host, through any of pyinfra's connectors."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pyinfra.api.operation import OperationMeta
 
 from provision.engine.errors import StepFailed
+from provision.engine.occupants import Occupants
 from provision.engine.session import NeedsPerson, Session
 from provision.operations import environment, facts, remote
-from provision.operations.commands import script
+from provision.operations.commands import CommandFailed, Detached, script
 from provision.operations.steps import operation_for
 from provision.platforms.steps import Step
 from provision.shell import Script
@@ -43,6 +44,27 @@ class PosixSession(Session):
             self.host, snapshot_script(["messages"]), facts.SECONDS, **self.arguments(True)
         )
         return parse_snapshot(output).symptoms.messages
+
+    def occupants(self) -> Occupants:
+        output = self.run(script("occupants.sh"), 120, as_root=True)
+        if "occupants-end" not in output:
+            raise SnapshotError(f"it could not be told who uses the host: {output[-200:]}")
+        jobs, users = (dict.fromkeys(re.findall(rf"^{kind} (.*)", output, re.M)) for kind in ("job", "user"))
+        return Occupants(tuple(jobs), tuple(users))
+
+    def rejoin(self, listener: Callable[[str], None]) -> bool:
+        call, arguments = script("job.sh", "running"), dict(self.arguments(True))
+        jobs = re.findall(r"^job (\S+)$", remote.run_script(self.host, call, 120, **arguments)[1], re.M)
+        remote.listen(self.host, listener)
+        for job in jobs:
+            earlier = Detached(call)
+            earlier.job = job
+            try:
+                earlier.run(self.host, arguments)
+            except CommandFailed as error:
+                # What it has left undone shows in the next snapshot.
+                self.log.write(f"The earlier step failed: {error}")
+        return bool(jobs)
 
     def _launch(self, job: Job, user: str, as_root: bool) -> str:
         return environment.launch(self.host, job, user, **self.arguments(as_root))

@@ -1,12 +1,13 @@
 """What a command found out about one host."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
 from provision.doctor.diagnose import Diagnosis
 from provision.doctor.findings import Finding
+from provision.engine.glance import Found
 from provision.engine.survey import Solved
 from provision.platforms import Target
 from provision.platforms.leftovers import Leftover
@@ -83,6 +84,7 @@ class HostReport:
     checks: list[Check] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     activation: dict[str, str] = field(default_factory=dict)  # by environment
+    found: Found | None = None  # after status
     seconds: float = 0
     log: Path | None = None
     target: Target | None = field(default=None, repr=False)
@@ -114,6 +116,14 @@ class HostReport:
         return self.status == Status.CHANGES or (self.status == Status.CONVERGED and bool(self.deploys))
 
     @property
+    def is_setback(self) -> bool:
+        """For a rollout. A canary that was changed but not proven counts, or all others would follow it."""
+        is_unproven = self.status in (Status.BUSY, Status.NEEDS_PERSON)
+        return self.status in (Status.FAILED, Status.UNREACHABLE) or (
+            is_unproven and any(entry.outcome == "changed" for entry in self.steps)
+        )
+
+    @property
     def reboots(self) -> bool:
         return any(isinstance(entry.step, Reboot) for entry in self.steps)
 
@@ -135,6 +145,7 @@ class HostReport:
             "leftovers": [leftover.to_json() for leftover in self.leftovers],
             "update": self.update,
             "checks": [check.to_json() for check in self.checks],
+            **({"found": asdict(self.found)} if self.found else {}),
             "log": str(self.log) if self.log else None,
         }
 

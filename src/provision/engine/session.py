@@ -16,6 +16,7 @@ from pyinfra.context import ctx_host
 from provision.engine import advice
 from provision.engine.errors import LoginRefused, StepFailed
 from provision.engine.log import HostLog
+from provision.engine.occupants import Occupants
 from provision.engine.own_deploys import run_deploy
 from provision.operations import remote
 from provision.operations.commands import take_failure
@@ -24,8 +25,6 @@ from provision.shell import Script
 from provision.snapshot import Snapshot
 from provision.spec import Host
 from provision.verify.job import Job
-
-REBOOT_SECONDS = 1200
 
 
 class NeedsPerson(Exception):
@@ -79,6 +78,20 @@ class Session(ABC):
     @abstractmethod
     def _go_down(self) -> None: ...
 
+    def occupants(self) -> Occupants:
+        return Occupants(("a job",) * self.snapshot().gpu_in_use)
+
+    def take_turn(self) -> str | None:
+        """Who had the host's lock before. None if it stays ours, or this kind of session has none."""
+        return None
+
+    def end_turn(self) -> None:  # noqa: B027
+        pass
+
+    def rejoin(self, listener: Callable[[str], None]) -> bool:
+        """Follows the long steps of an earlier run to their end. Whether there were any."""
+        return False
+
     def kernel_log(self) -> str | None:
         return None
 
@@ -109,15 +122,15 @@ class Session(ABC):
         except PyinfraError as error:
             raise StepFailed(take_failure(self.host) or str(error)) from None
 
-    def reboot(self, boot_id: str) -> None:
+    def reboot(self, boot_id: str, minutes: float) -> None:
         self._go_down()
-        deadline, last_error = time.monotonic() + REBOOT_SECONDS, "it never went down"
+        deadline, last_error = time.monotonic() + minutes * 60, "it never went down"
         while time.monotonic() < deadline:
             # Afresh each time: a connection made while the host goes down can hang for minutes.
             self.close()
             gevent.sleep(3)
             try:
-                _, output = remote.run_script(self.host, self.booted, 60)
+                _, output = remote.run_script(self.host, self.booted, min(60, minutes * 60))
             except LoginRefused:
                 raise
             except OSError as error:  # also a script that the shutdown has stopped
@@ -125,7 +138,8 @@ class Session(ABC):
                 continue
             if output.startswith("booted ") and boot_id not in output:
                 return
-        raise StepFailed(f"the host is not back after {REBOOT_SECONDS // 60} minutes: {last_error}")
+        raise StepFailed(f"the host is not back after {minutes:g} minutes: {last_error}")
 
     def close(self) -> None:
+        self.end_turn()
         self.host.connector.disconnect()

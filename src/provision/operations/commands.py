@@ -82,34 +82,39 @@ class Run(Command):
 class Detached(Command):
     """A long script. It runs apart from the connection, so that losing that cannot cut dpkg short."""
 
-    def __init__(self, call: Script, seconds: float = 3 * 3600) -> None:
+    def __init__(self, call: Script, seconds: float = 3 * 3600, lane: str = "") -> None:
         super().__init__()
-        self.call, self.seconds = call, seconds
+        self.call, self.seconds, self.lane = call, seconds, lane
         self.lines: deque[str] = deque(maxlen=200)
+        self.job: str | None = None  # its folder on the host, once it has begun
 
     def __repr__(self) -> str:
         return f"Detached({self.call})"
 
     def start(self, host: Host, arguments: dict[str, Any]) -> tuple[bool, str]:
-        return run_script(host, script("job.sh", "start"), 120, self.call.text, **arguments)
+        return run_script(host, script("job.sh", "start", self.lane), 120, self.call.text, **arguments)
 
     def poll(self, job: str, offset: int) -> Script:
         return script("job.sh", "poll", job, str(offset))
 
-    def run(self, host: Host, arguments: dict[str, Any]) -> None:
+    def begin(self, host: Host, arguments: dict[str, Any]) -> str:
         tell(host, f"$ {self.call}")
         succeeded, output = self.start(host, arguments)
         started = re.search(r"^job (\S+)$", output, re.MULTILINE)
         if not (succeeded and started):
             raise CommandFailed(_gist(output.splitlines()))
+        self.job = started[1]
+        return self.job
+
+    def run(self, host: Host, arguments: dict[str, Any]) -> None:
+        job = self.job or self.begin(host, arguments)
         deadline, offset, unfinished, status = time.monotonic() + self.seconds, 0, b"", "running"
         while status == "running":
             if time.monotonic() > deadline:
                 raise CommandFailed(
-                    f"it is still running after {self.seconds / 3600:g} hours: "
-                    f"see {started[1]}/log on the host"
+                    f"it is still running after {self.seconds / 3600:g} hours: see {job}/log on the host"
                 )
-            status, data = _poll(host, self.poll(started[1], offset), arguments)
+            status, data = _poll(host, self.poll(job, offset), arguments)
             offset += len(data)
             *complete, unfinished = re.split(
                 rb"[\r\n]", unfinished + data + (b"" if status == "running" else b"\n")
@@ -118,7 +123,7 @@ class Detached(Command):
                 self.lines.append(line)
                 tell(host, line)
         if status == "lost":
-            raise CommandFailed("it was cut off on the host, as by a reset")
+            raise CommandFailed("it was cut off on the host, as by a reset or a full disk")
         if status != "0":
             raise CommandFailed(_gist(self.lines))
 

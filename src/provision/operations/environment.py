@@ -1,5 +1,6 @@
 """A framework's environment, in generations behind a stable link."""
 
+from contextlib import suppress
 from typing import Any
 
 from pyinfra import host
@@ -11,7 +12,7 @@ from provision.operations.commands import Command, CommandFailed, Commands, Deta
 from provision.operations.facts import read_host
 from provision.operations.remote import run_script, tell
 from provision.platforms.environments import to_carry_over, why_build
-from provision.platforms.steps import BuildEnvironment
+from provision.platforms.steps import BeginEnvironment, BuildEnvironment
 from provision.shell import Script, resource
 from provision.snapshot import Snapshot
 from provision.solver import Environment
@@ -27,18 +28,44 @@ def built(step: BuildEnvironment) -> Commands:
     if not why_build(environment, snapshot, step.startup):
         host.noop(f"the environment {environment.name} is as wanted")
         return
-    added = to_carry_over(snapshot.environments.get(environment.interpreter))
-    arguments = environment.name, step.uv, base_python(environment, snapshot)
-    build = Detached(
-        script(
-            "environment.sh",
-            "build",
-            *arguments,
-            variables=build_variables(step) | {"ADDED": " ".join(added)},
-        )
-    )
+    build = _Build(step, snapshot, base_python(environment, snapshot))
+    build.job = host.connector_data.pop(f"begun {environment.name}", None)
     yield build
     yield Promote(step, build, snapshot)
+
+
+@operation(is_idempotent=False)
+def begun(step: BeginEnvironment) -> Commands:
+    """Starts the build that `built` then awaits."""
+    snapshot = read_host("system", "environments")
+    yield _Begin(_Build(step.build, snapshot, step.python or base_python(step.build.environment, snapshot)))
+
+
+class _Build(Detached):
+    def __init__(self, step: BuildEnvironment, snapshot: Snapshot, python: str) -> None:
+        self.name = step.environment.name
+        added = to_carry_over(snapshot.environments.get(step.environment.interpreter))
+        variables = build_variables(step) | {"ADDED": " ".join(added)}
+        call = script("environment.sh", "build", self.name, step.uv, python, variables=variables)
+        super().__init__(call, lane="-environments")
+
+    def run(self, host: Host, arguments: dict[str, Any]) -> None:
+        if self.job:
+            # Begun beside the packages, it may have lacked one of them.
+            with suppress(CommandFailed):
+                return super().run(host, arguments)
+            self.job = None
+            self.lines.clear()
+        return super().run(host, arguments)
+
+
+class _Begin(Command):
+    def __init__(self, build: _Build) -> None:
+        super().__init__()
+        self.build = build
+
+    def run(self, host: Host, arguments: dict[str, Any]) -> None:
+        host.connector_data[f"begun {self.build.name}"] = self.build.begin(host, arguments)
 
 
 def base_python(environment: Environment, snapshot: Snapshot) -> str:

@@ -61,6 +61,8 @@ def operation_for(step: steps.Step) -> tuple[Callable[..., OperationMeta], tuple
             return uv.installed, (step,)
         case steps.BuildEnvironment():
             return environment.built, (step,)
+        case steps.BeginEnvironment():
+            return environment.begun, (step,)
         case steps.Remember():
             return history.recorded, (step.record,)
         case steps.KeepDriver():

@@ -1,6 +1,6 @@
 """Steps for the frameworks' environments, alike on every system."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -9,7 +9,14 @@ from packaging.version import Version
 from provision.catalog.schema import FrameworkName
 from provision.layout import ROOT, WINDOWS_ROOT, cuda_home, uv_path
 from provision.platforms import network, toolkit, windows_libraries
-from provision.platforms.steps import BuildEnvironment, InstallUv
+from provision.platforms.steps import (
+    BeginEnvironment,
+    BuildEnvironment,
+    BuildModule,
+    InstallPackages,
+    InstallUv,
+    Step,
+)
 from provision.platforms.target import Plan, Target
 from provision.snapshot import Snapshot
 from provision.snapshot.model import PythonEnvironment
@@ -182,3 +189,22 @@ def _startup(target: Target, environment: Environment) -> str:
         # Debian scatters its toolkit over /usr, and links nvvm/libdevice here.
         arguments = ("/usr/lib/cuda" if used.home == "/usr" else used.home or "",)
     return f"import _provision_startup; _provision_startup.pin({', '.join(map(ascii, arguments))})"
+
+
+def beside(target: Target, transaction: InstallPackages, later: Sequence[Step]) -> list[Step]:
+    """What of the later steps can run while this transaction compiles the module."""
+    if not any(isinstance(step, BuildModule) for step in later) or "ca-certificates" in transaction.names:
+        return []
+    system = target.request.system
+    begun = [
+        BeginEnvironment(
+            build=step,
+            python=f"/usr/bin/python{system.python}"
+            if "python3" in transaction.names and step.environment.python == system.python
+            else None,
+            reason=step.reason,
+        )
+        for step in later
+        if isinstance(step, BuildEnvironment)
+    ]
+    return [*(step for step in later if isinstance(step, InstallUv)), *begun]

@@ -98,6 +98,8 @@ class Linux(Platform, Compilers):
                 *protections.protections(target, self.holds(target)),
                 *enrolment,
             )
+            if request.installed.driver is None and not target.snapshot.has_screen:
+                _share_initramfs(plan.steps)
             loading.add_steps(target, plan, kernels.reboot_reason, work, self.signing_certificate(target))
         toolkit.add_steps(target, plan, self)
         source_build.add_steps(target, plan, self)
@@ -164,6 +166,15 @@ class Linux(Platform, Compilers):
         }
         libraries = [network.LIBRARY, history.LIBRARY, "platforms/files/scratch-index.sh"]
         return Script(f"platforms/files/{self.manager}-simulate.sh", step.packages, variables, libraries)
+
+
+def _share_initramfs(steps: list[Step]) -> None:
+    """The driver's packages rebuild it anyway. With a screen, nouveau stays until its successor is there."""
+    settings = [s for s in steps if isinstance(s, WriteFile) and s.path == protections.MODPROBE_FILE]
+    place = next((place for place, step in enumerate(steps) if isinstance(step, InstallPackages)), None)
+    if settings and place is not None:
+        steps.remove(settings[0])
+        steps.insert(place, settings[0])
 
 
 def own_python(system: System) -> dict[Dotted, str]:

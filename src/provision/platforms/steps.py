@@ -281,6 +281,18 @@ class BuildEnvironment(Step):
 
 
 @dataclass(frozen=True, kw_only=True)
+class BeginEnvironment(Step):
+    """Lets a build run while a module compiles. No plan lists it."""
+
+    build: BuildEnvironment
+    python: str | None  # one that is still to be installed
+
+    @property
+    def name(self) -> str:
+        return f"Begin the environment {self.build.environment.name}"
+
+
+@dataclass(frozen=True, kw_only=True)
 class KeepDriver(Step):
     version: Dotted
     packages: tuple[str, ...] = field(compare=False)  # each NAME=VERSION

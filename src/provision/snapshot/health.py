@@ -22,6 +22,7 @@ class Setting:
 class Upkeep:
     has_uninstaller: bool = False
     suspends: int = 0
+    wants_reboot: bool = False  # says a package
     libcudas: tuple[str, ...] = ()
     dpkg_was_killed: bool = False
     unfinished: tuple[str, ...] = ()
@@ -30,6 +31,13 @@ class Upkeep:
     candidates: tuple[Dotted, ...] = ()  # what apt would upgrade a failing module's package to
     certificate: str | None = None  # that DKMS has been told to sign with
     redirections: tuple[Setting, ...] = ()  # modprobe's, of NVIDIA's modules
+
+
+@dataclass(frozen=True)
+class Turn:
+    last: str = ""  # who had the host's lock last, since it booted
+    is_taken: bool = False
+    has_jobs: bool = False
 
 
 @dataclass(frozen=True)

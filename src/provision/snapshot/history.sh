@@ -1,5 +1,5 @@
 #!/bin/sh
-# The sections of snapshot.sh on updates, the way back, and what can be pruned.
+# The sections of snapshot.sh on updates, the way back, what can be pruned, and other runs.
 # NAMED lists the environments that stay, whose size is of no interest.
 # shellcheck disable=SC2154
 
@@ -67,4 +67,16 @@ read_history() {
         # shellcheck disable=SC2016
         row toolkit /usr "$(dpkg-query -W -f '${source:Package} ${Installed-Size}\n' | awk '$1 == "nvidia-cuda-toolkit" { sum += $2 } END { print sum }')" '' '' ''
     fi
+}
+
+# Other runs, as far as their processes can be seen. The lock itself is root's.
+read_turn() {
+    section turn
+    if first_line /run/provision/holder; then
+        row last "${line#* }"
+        [ ! -d "/proc/${line%% *}" ] || row taken yes
+    fi
+    for file in /run/provision/job-*; do
+        if first_line "$file" && [ -d "/proc/$line" ]; then row job yes; fi
+    done
 }

@@ -14,7 +14,7 @@ from packaging.version import Version
 
 from provision.catalog.schema import Flavor, FrameworkName
 from provision.layout import environment_of
-from provision.snapshot.health import Symptoms, Upkeep
+from provision.snapshot.health import Symptoms, Turn, Upkeep
 from provision.snapshot.history import History
 from provision.snapshot.packages import DriverPackages, Package
 from provision.versions import Dotted
@@ -267,6 +267,7 @@ class Snapshot:
     history: History = field(default_factory=History)
     # Of the module's package, where the host's index had a newer one when it was last refreshed.
     updates: Mapping[str, str] = field(default_factory=dict)
+    turn: Turn = field(default_factory=Turn)
     symptoms: Symptoms = field(default_factory=Symptoms)
     # As the host gave them, for saving.
     sections: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)

@@ -24,7 +24,7 @@ _FRAME = re.compile(r"provision-snapshot-1\s([A-Za-z0-9+/=\s]*)\sprovision-snaps
 USUAL = (
     *("system", "devices", "gpus", "packages", "kernels", "sources", "files"),
     *("services", "upkeep", "toolkits", "containers", "environments", "disks"),
-    *("updates", "history"),
+    *("updates", "history", "turn"),
 )
 _DISPLAY_CLASSES = ("0x0300", "0x0302")
 # SMBIOS chassis types: portable, laptop, notebook, sub-notebook, tablet, convertible, detachable.
@@ -73,6 +73,7 @@ def from_sections(bodies: Mapping[str, str]) -> Snapshot:
             upkeep=_upkeep(sections),
             history=_history(sections),
             updates=dict(sections.rows("updates", 2)),
+            turn=_turn(dict(sections.rows("turn", 2))),
             symptoms=_symptoms(sections),
             packages=_packages(sections),
             kernels=_kernels(sections),
@@ -237,6 +238,7 @@ def _upkeep(sections: _Sections) -> health.Upkeep:
     facts = dict(sections.rows("upkeep", 2))
     return health.Upkeep(
         has_uninstaller="uninstaller" in facts,
+        wants_reboot="reboot" in facts,
         suspends=int(facts.get("suspends") or 0),
         libcudas=sections.values("upkeep", "libcuda"),
         dpkg_was_killed="journal" in facts,
@@ -250,6 +252,10 @@ def _upkeep(sections: _Sections) -> health.Upkeep:
             for row in re.findall(r"^([^:\n]+):(.*)", sections.text("redirections"), re.M)
         ),
     )
+
+
+def _turn(facts: dict[str, str]) -> health.Turn:
+    return health.Turn(facts.get("last", ""), "taken" in facts, "job" in facts)
 
 
 def _history(sections: _Sections) -> history.History:

@@ -230,6 +230,7 @@ dkms_certificate() {
 read_upkeep() {
     section upkeep
     if [ -e /usr/bin/nvidia-uninstall ]; then row uninstaller yes; fi
+    if [ -e /run/reboot-required ]; then row reboot yes; fi
     if first_line /sys/power/suspend_stats/success; then row suspends "$line"; fi
     for library in /usr/lib64/libcuda.so.[0-9][0-9][0-9].* /usr/lib/x86_64-linux-gnu/libcuda.so.[0-9][0-9][0-9].*; do
         if [ -f "$library" ]; then row libcuda "$library"; fi

@@ -25,8 +25,8 @@ own_folder() {
     done
 }
 
-# Long steps run one at a time, so they can share this file.
-use_network() { trust_authority /var/lib/provision/authorities.pem; }
+# The long steps of a lane run one at a time, so they can share this file.
+use_network() { trust_authority "/var/lib/provision/authorities${LANE-}.pem"; }
 
 # download FILE SHA256 TITLE: from URL, going on where an earlier try stopped.
 download() {

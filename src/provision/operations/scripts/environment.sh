@@ -16,7 +16,18 @@ is_same_on_index() {
     rm -rf "$trial"
 }
 
+# It may be on its way, in a transaction that runs beside this build.
+await_python() {
+    waited=0
+    until "$1" -c 'import ctypes' 2>/dev/null; do
+        waited=$((waited + 1))
+        [ "$waited" -lt 10 ] || ! flock -n /var/lib/provision/jobs/lock true || fail "$1 does not run"
+        sleep 1
+    done
+}
+
 build() {
+    case $3 in /*) await_python "$3" ;; esac
     generations=$root/generations/$1 current=$root/envs/$1 uv=$2
     for folder in "$generations" "$root/envs" "$root/python" "$root/cache"; do own_folder "$folder"; done
     chmod a+rx "$root" "$root/generations" "$generations" "$root/envs" "$root/python"

@@ -1,0 +1,32 @@
+"""Hosts that would be shown alike are shown once, so that a large fleet fits a screen."""
+
+from collections.abc import Callable, Hashable, Sequence
+
+from provision.engine.report import HostReport
+from provision.text import folded
+
+# Up to here, each host is shown by itself.
+FEW = 8
+
+
+def alike(reports: Sequence[HostReport], key: Callable[[HostReport], Hashable]) -> list[list[HostReport]]:
+    groups: dict[Hashable, list[HostReport]] = {}
+    for report in reports:
+        groups.setdefault(key(report) if len(reports) > FEW else report.name, []).append(report)
+    return list(groups.values())
+
+
+def title(group: Sequence[HostReport], most: int = FEW) -> str:
+    return f"{folded((r.name for r in group), most)} ({len(group)} hosts)" if group[1:] else group[0].name
+
+
+def remarks(group: Sequence[HostReport], texts: Callable[[HostReport], Sequence[str]]) -> list[str]:
+    """Each once: plain if the whole group has it, and otherwise with its hosts."""
+    owners: dict[str, list[str]] = {}
+    for report in group:
+        for text in dict.fromkeys(texts(report)):
+            owners.setdefault(text, []).append(report.name)
+    shared = [text for text, names in owners.items() if len(names) == len(group)]
+    own = [f"{folded(names)}: {text}" for text, names in owners.items() if len(names) < len(group)]
+    rest = len(own) - FEW
+    return [*shared, *own[:FEW], *([f"{rest} more on single hosts, which --json lists."] if rest > 0 else [])]

@@ -1,0 +1,78 @@
+"""One row for each host, or for each group of hosts that are alike."""
+
+from collections.abc import Callable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from provision.cli import grouping
+from provision.cli.console import say
+from provision.engine.report import HostReport, Status
+from provision.text import printable
+
+_GOOD = (Status.CONVERGED, Status.VERIFIED, Status.INSTALLED, Status.LOCKED, Status.HEALTHY, Status.RELEASED)
+_BAD = (Status.FAILED, Status.REFUSED, Status.UNREACHABLE, Status.BROKEN)
+
+
+def clock(seconds: float) -> str:
+    return "{}:{:02}".format(*divmod(round(seconds), 60))
+
+
+def status_text(status: str) -> Text:
+    return Text(status, "green" if status in _GOOD else "red" if status in _BAD else "yellow")
+
+
+def _table(
+    reports: Sequence[HostReport], headings: Sequence[str], cells: Callable[[HostReport], tuple[str, ...]]
+) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in ("Host", "Status", *headings):
+        is_short = heading in ("Status", "Time") or (heading == "Host" and len(reports) <= grouping.FEW)
+        table.add_column(heading, overflow="fold", no_wrap=is_short)
+    for group in grouping.alike(reports, lambda report: (report.status, cells(report))):
+        longest = [clock(max(report.seconds for report in group))] if "Time" in headings else []
+        table.add_row(
+            Text(grouping.title(group, most=3), "bold"),
+            status_text(group[0].status),
+            *(Text(printable(cell) or "-") for cell in (*cells(group[0]), *longest)),
+        )
+    return table
+
+
+def outcomes(reports: Sequence[HostReport]) -> Table:
+    def cells(report: HostReport) -> tuple[str, ...]:
+        stack = report.stack
+        return (
+            str(stack.driver.version or stack.driver.branch) if stack else "",
+            str(stack.toolkit.cuda) if stack and stack.toolkit else "",
+            ", ".join(environment.title for environment in stack.environments) if stack else "",
+            str(sum(entry.outcome == "changed" for entry in report.steps)),
+        )
+
+    return _table(reports, ("Driver", "Toolkit", "Environments", "Changes", "Time"), cells)
+
+
+def status(console: Console, reports: Sequence[HostReport]) -> None:
+    headings = ("System", "Cards", "Driver", "CUDA", "Frameworks", "Drift", "Reboot")
+    console.print(_table(reports, headings, lambda r: _found(r) if r.found else ("",) * len(headings)))
+    troubled = [report for report in reports if report.error or report.conflicts]
+    for group in grouping.alike(troubled, lambda report: report.status):
+        lines = grouping.remarks(group, lambda r: [*filter(None, [r.error]), *r.conflicts])
+        say(console, f"{grouping.title(group)}: " + "\n".join(lines), "red")
+
+
+def _found(report: HostReport) -> tuple[str, ...]:
+    found, count = report.found, len(report.steps)
+    assert found, "the host was not read"
+    drift = [*([f"{count} step{'s' * (count > 1)}"] if count else []), *(["lock"] if report.moved else [])]
+    return (
+        found.os,
+        ", ".join(found.cards),
+        (found.driver or "") + (" (update)" if report.update else ""),
+        ", ".join(found.cuda),
+        ", ".join(found.frameworks),
+        ", ".join(drift),
+        "pending" if found.pending_reboot else "",
+    )
