@@ -1,10 +1,10 @@
 """Finds a card, and its limits, from a PCI id or from a name as people type it."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Literal
 
 from provision.catalog.schema import Architecture, CardRow, Flavor
@@ -59,6 +59,7 @@ class Cards:
         self.rows = rows
         self.pci = pci
         self._row_of = {device_id: row for row in rows for device_id in row.ids}
+        self._found: dict[str, list[tuple[bool, int, str]]] = {}
 
     def by_id(self, device_id: str) -> Card | None:
         chip, listed_name = self.pci.get(device_id, ("", f"NVIDIA card 10de:{device_id}"))
@@ -114,10 +115,18 @@ class Cards:
         qualifiers = {word for word in words if _QUALIFIER.fullmatch(word)}
         return sorted(cards, key=lambda card: -len(qualifiers.intersection(_words(card.name))))
 
+    def spelling(self, card: Card) -> str | None:
+        """How an inventory can name this card."""
+        for text in (re.sub(r"^(GeForce|Tesla) ", "", card.name), f"10de:{card.device_id}"):
+            meant = self.matching(text)
+            if card.device_id in {c.device_id for c in meant} and len({c.capability for c in meant}) == 1:
+                return text
+        return None
+
     def _ids_named(self, words: list[str]) -> list[str]:
         while words:
             for wanted in ("".join(words), "".join(word for word in words if word not in _BRANDS)):
-                if matches := self._index.get(wanted):
+                if matches := self._containing(wanted):
                     plain = [match for match in matches if not match[0]] or matches
                     return self._without_namesakes(wanted, list(dict.fromkeys(m[2] for m in sorted(plain))))
             if not _QUALIFIER.fullmatch(words[-1]):
@@ -141,18 +150,29 @@ class Cards:
         return names + [(device_id, row.name) for row in self.rows for device_id in row.ids]
 
     @cached_property
-    def _index(self) -> dict[str, list[tuple[bool, int, str]]]:
-        """Each run of words in a name, to (is another model, words left over, device id)."""
-        index = defaultdict(list)
-        for device_id, name in self._names:
-            for words in map(_words, _spellings(name)):
-                for start in range(len(words)):
-                    for end in range(start + 1, len(words) + 1):
-                        run = "".join(words[start:end])
-                        if _names_a_model(run):
-                            other_model = bool(_MODEL_SUFFIXES.intersection(words[end : end + 1]))
-                            index[run].append((other_model, len(words) - (end - start), device_id))
-        return dict(index)
+    def _spelled(self) -> list[tuple[str, list[str], str]]:
+        """Each spelling of each name: run together, as words, and its device id."""
+        return [
+            ("".join(words), words, device_id)
+            for device_id, name in self._names
+            for words in map(_words, _spellings(name))
+        ]
+
+    def _containing(self, run: str) -> list[tuple[bool, int, str]]:
+        """The names with this run of words, as (is another model, words left over, device id)."""
+        if run not in self._found:
+            self._found[run] = [
+                (
+                    bool(_MODEL_SUFFIXES.intersection(words[end : end + 1])),
+                    len(words) - (end - start),
+                    device_id,
+                )
+                for whole, words, device_id in self._spelled
+                if run in whole and _names_a_model(run)
+                for start, end in combinations(range(len(words) + 1), 2)
+                if "".join(words[start:end]) == run
+            ]
+        return self._found[run]
 
     def _unknown(self, text: str) -> str:
         advice = "A catalog file of your own can add a card, and an inventory can leave it to be detected"

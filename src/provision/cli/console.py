@@ -2,6 +2,7 @@
 
 import sys
 import textwrap
+from collections.abc import Iterable
 from typing import TextIO
 
 from rich.console import Console
@@ -36,3 +37,14 @@ def say(console: Console, text: str, style: str = "", indent: int = 0) -> None:
             break_on_hyphens=False,
         )
         console.print(Text(wrapped, style), soft_wrap=True)
+
+
+def advice(
+    console: Console, conflicts: Iterable[str], suggestions: Iterable[str], warnings: Iterable[str]
+) -> None:
+    for conflict in conflicts:
+        say(console, conflict, "red", 2)
+    for suggestion in suggestions:
+        say(console, f"This would work: {suggestion}", indent=2)
+    for warning in warnings:
+        say(console, f"Note: {warning}", "yellow", 2)

@@ -1,5 +1,7 @@
 """provision resolve."""
 
+import atexit
+import gc
 import json
 import shlex
 from collections.abc import Mapping, Sequence
@@ -7,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from provision.catalog import load_catalog
-from provision.cli.console import results, say
+from provision.cli.console import advice, results, say
 from provision.solver import Refusal, Solution, solve
 from provision.solver.assume import assume
 from provision.solver.stack import Suggestion
@@ -18,6 +20,8 @@ NO_STACK_FITS = 3
 
 
 def resolve(options: Mapping[str, Any], catalog_files: Sequence[Path], as_json: bool) -> int:
+    # Python's last collection would walk every class and row only to free them: a tenth of the whole run.
+    atexit.register(gc.freeze)
     catalog = load_catalog(catalog_files)
     answer = solve(assume(host_from_options(options, catalog), catalog))
     if as_json:
@@ -39,12 +43,10 @@ def _document(answer: Solution | Refusal) -> dict[str, object]:
 
 
 def _show(answer: Solution | Refusal, options: Mapping[str, Any]) -> None:
-    from provision.cli import render
-
     console = results()
     if isinstance(answer, Refusal):
         say(console, "No stack fits.", "bold")
-        render.advice(console, answer.conflicts, (_flags(s, options) for s in answer.suggestions), ())
+        advice(console, answer.conflicts, (_flags(s, options) for s in answer.suggestions), ())
         return
     stack = answer.stack
     for layer in filter(None, (stack.driver, stack.toolkit, *stack.environments)):
@@ -52,7 +54,7 @@ def _show(answer: Solution | Refusal, options: Mapping[str, Any]) -> None:
     console.print()
     for reason in answer.reasons:
         say(console, reason, indent=2)
-    render.advice(console, (), (), answer.warnings)
+    advice(console, (), (), answer.warnings)
 
 
 def _flags(suggestion: Suggestion, options: Mapping[str, Any]) -> str:

@@ -10,7 +10,7 @@ from provision.catalog import Catalog
 from provision.catalog.schema import FrameworkName
 from provision.snapshot import Snapshot
 from provision.snapshot.model import PythonEnvironment
-from provision.solver.observe import card_spelling, cards_of, installed_driver, system_of
+from provision.solver.observe import cards_of, installed_driver, system_of
 
 SECTIONS = ("system", "devices", "gpus", "packages", "toolkits", "environments", "discovery")
 _CLASSES: dict[FrameworkName, str] = {"pytorch": "PyTorch", "tensorflow": "TensorFlow", "jax": "Jax"}
@@ -34,7 +34,7 @@ def _quoted(value: object) -> str:
 def _host(name: str, snapshot: Snapshot, catalog: Catalog) -> Iterator[str]:
     system, cards = (
         system_of(snapshot, catalog),
-        [card_spelling(card, catalog) for card in cards_of(snapshot, catalog)],
+        [catalog.cards.spelling(card) for card in cards_of(snapshot, catalog)],
     )
     frameworks = list(_frameworks(snapshot))
     yield "Host("

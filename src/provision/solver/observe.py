@@ -35,7 +35,7 @@ def observe(spec: Host, snapshot: Snapshot, catalog: Catalog, without_gpu: bool)
         conflicts.append(
             f"The inventory declares {listed(spec.gpu)}, but the host has {listed(c.name for c in found)}."
         )
-        names = [card_spelling(card, catalog) for card in found]
+        names = [catalog.cards.spelling(card) for card in found]
         corrections["gpu"] = None if None in names else names[0] if len(names) == 1 else list(map(str, names))
     obstacles = list(_obstacles(spec, snapshot, catalog, found, without_gpu))
     if conflicts or obstacles:
@@ -138,15 +138,6 @@ def _are_declared(found: list[Card], spec: Host, catalog: Catalog) -> bool:
     meanings = [{card.device_id for card in catalog.cards.matching(name)} for name in spec.gpu]
     present = {card.device_id for card in found}
     return all(ids & present for ids in meanings) and present <= set().union(*meanings)
-
-
-def card_spelling(card: Card, catalog: Catalog) -> str | None:
-    """How an inventory can name this card."""
-    for text in (re.sub(r"^(GeForce|Tesla) ", "", card.name), f"10de:{card.device_id}"):
-        meant = catalog.cards.matching(text)
-        if card.device_id in {c.device_id for c in meant} and len({c.capability for c in meant}) == 1:
-            return text
-    return None
 
 
 def installed_on(spec: Host, snapshot: Snapshot, catalog: Catalog, without_gpu: bool) -> Installed:

@@ -2,17 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
 from provision.catalog import Card, Catalog
 from provision.catalog.schema import DriverKind, System
-from provision.snapshot.model import SystemCudnn
 from provision.solver.locked import LockedHost
 from provision.solver.stack import Driver, Environment, Toolkit
-from provision.solver.staleness import Staleness
 from provision.spec import Host
 from provision.versions import Dotted
+
+# A question without a host, as `provision resolve` asks, should not load all that describes one.
+if TYPE_CHECKING:
+    from provision.snapshot.model import SystemCudnn
+    from provision.solver.staleness import Staleness
 
 EXISTING = 'the spec says driver="existing"'
 IN_WSL = "WSL uses the driver of Windows, which is where to update it"
@@ -24,11 +28,11 @@ class Installed:
 
     driver: Driver | None = None
     driver_works: bool = False
-    stale: Staleness | None = None
+    stale: "Staleness | None" = None
     has_fabric_manager: bool = False
     gcc: frozenset[int] = frozenset()  # the versions under a name of their own, such as g++-12
     toolkits: tuple[Toolkit, ...] = ()
-    cudnns: tuple[SystemCudnn, ...] = ()
+    cudnns: tuple["SystemCudnn", ...] = ()
     environments: Mapping[str, Environment] = field(default_factory=dict)
 
 

@@ -9,7 +9,6 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from provision.catalog.builds import TITLES
-from provision.solver.observe import card_spelling
 from provision.solver.request import Request
 from provision.solver.search import Search
 from provision.solver.stack import Stack, Suggestion
@@ -208,7 +207,7 @@ def _last_resorts(request: Request) -> Iterator[Suggestion]:
 
 def _larger_changes(request: Request, base: Suggestion) -> Iterator[Suggestion]:
     """One card of several, another system, one framework less, another framework."""
-    spellings = (card_spelling(card, request.catalog) for card in request.cards)
+    spellings = map(request.catalog.cards.spelling, request.cards)
     cards = [spelling for spelling in spellings if spelling and len(request.cards) > 1]
     yield from ({**base, "gpu": card} for card in cards if _solved(request, {**base, "gpu": card}))
     yield from islice(_other_systems(request, base), 1)
