@@ -1,0 +1,93 @@
+"""A first apply, with Debian's real driver and the real PyTorch, beside a bare script."""
+
+import os
+import shlex
+import tempfile
+from pathlib import Path
+
+from provision.catalog import load_catalog
+from provision.package_index import configured_index
+from provision.testbed.access import ssh_command
+from provision.testbed.container import Container, container
+from provision.testbed.root import base_root
+
+from . import PEERS, Unsound, target
+from .lab import require_containers
+from .measure import Meter, Run, median, program
+from .table import COST_COLUMNS, Table, costs, duration, progress
+from .wanted import SANDBOX, Wanted, read_wanted, write_inventory
+
+MOST_RATIO = 1.1
+
+
+def compare(meter: Meter, repeats: int) -> Table:
+    require_containers()
+    base, index = base_root("bookworm"), configured_index()
+    meter.run([program("provision"), "plan", SANDBOX, "--offline"])  # fills the bytecode caches
+    ours, theirs = [], []
+    for number in range(1, repeats + 1):
+        with container(base) as twin:
+            command = program("provision"), "apply", _inventory(meter, twin, index), "--yes", "--without-gpu"
+            ours.append(_cold(meter, [*command], {}))
+            progress(f"provision, run {number}: {duration(ours[-1].seconds)}")
+            wanted = read_wanted(meter, twin.root)
+            installed = _installed(twin, wanted)
+        with container(base) as twin:
+            theirs.append(_bare_script(meter, twin, wanted, index))
+            progress(f"bare script, run {number}: {duration(theirs[-1].seconds)}")
+            # It did the same work only if provision finds nothing left to do.
+            meter.run(
+                [program("provision"), "plan", _inventory(meter, twin, index), "--check", "--without-gpu"]
+            )
+            if unlike := installed ^ _installed(twin, wanted):
+                raise Unsound(f"only one of the two installed {', '.join(sorted(unlike))}")
+    ratio = median(ours).seconds / median(theirs).seconds
+    table = Table("A fresh `apply --without-gpu`", "Tool", *COST_COLUMNS, "Each run", "Ratio", "Target")
+    for tool, runs, conclusion in (
+        ("bare script", theirs, ("", "")),
+        ("provision", ours, (f"{ratio:.2f}", table.verdict(f"at most {MOST_RATIO}", ratio <= MOST_RATIO))),
+    ):
+        each = ", ".join(f"{run.seconds:.0f} s" for run in runs)
+        table.add(tool, *costs(runs, median(runs)), each, *conclusion)
+    return table
+
+
+def _inventory(meter: Meter, twin: Container, index: str | None) -> Path:
+    return write_inventory(meter.scratch / "fresh.py", {"fresh": twin.connection.model_dump()}, index)
+
+
+def _cold(meter: Meter, command: list[str | Path], variables: dict[str, str]) -> Run:
+    """With no download kept on the controller, and no earlier run's writes still on their way to the disk."""
+    os.sync()
+    with tempfile.TemporaryDirectory(dir=meter.scratch) as cache:
+        return meter.run(command, {**variables, "XDG_CACHE_HOME": cache})
+
+
+def _bare_script(meter: Meter, twin: Container, wanted: Wanted, index: str | None) -> Run:
+    settings = {
+        "PACKAGES": " ".join(wanted.packages),
+        "HELD": " ".join(wanted.held),
+        "SERVICES": " ".join(wanted.services),
+        "UV": wanted.uv,
+        "ENVIRONMENT": wanted.environment,
+        "PYTHON": wanted.python,
+        "REQUIREMENTS": "\n".join(wanted.requirements),
+    }
+    network = {"UV_SYSTEM_CERTS": "1"} | ({"UV_DEFAULT_INDEX": index} if index else {})
+    with tempfile.TemporaryDirectory(dir=meter.scratch) as bundle:
+        for file in wanted.files:
+            copy = Path(bundle, f"files{file.path}")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_text(file.text)
+            copy.chmod(int(file.mode, 8))
+        lines = (f"export {name}={shlex.quote(value)}\n" for name, value in (settings | network).items())
+        Path(bundle, "settings").write_text("".join(lines))
+        uv = f"uv=={load_catalog().tools['uv'].version}"
+        command: list[str | Path] = ["sh", PEERS / "bare.sh", bundle, uv, *ssh_command(twin.connection)]
+        return _cold(meter, command, network | {"PATH": f"{program('uv').parent}:{os.environ['PATH']}"})
+
+
+def _installed(twin: Container, wanted: Wanted) -> set[str]:
+    """Debian's packages and the environment's, each with its version."""
+    site = f"{shlex.quote(wanted.environment)}/lib/python3*/site-packages"
+    return set(target.as_root(twin, f"dpkg-query -W; cd {site}; ls -d *.dist-info").splitlines())
