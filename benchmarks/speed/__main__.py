@@ -11,7 +11,7 @@ from pathlib import Path
 from provision.testbed import TwinError
 
 from . import Unsound, fresh_apply, plan, scale, startup
-from .lab import Lab, converged_lab
+from .lab import converged_lab
 from .measure import Meter
 from .table import Table
 
@@ -26,13 +26,15 @@ def _arguments() -> argparse.Namespace:
     option("--runs", type=int, default=3, help="runs for each median of plan, scale and apply (3)")
     option("--hosts", type=int, nargs="+", default=[1, 20], help="the fleets of plan (1 20)")
     option("--scale", type=int, nargs=2, default=[50, 500], help="the fleets of scale (50 500)")
-    option("--delay", type=int, default=50, help="the added round trip in milliseconds (50)")
+    option("--delay", type=int, default=50, help="added round trip in ms; plan and scale run at 0 too (50)")
     option("--targets", type=int, default=2, help="containers behind the hosts' names (2)")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(ROWS):
         parser.error(f"no such row: {', '.join(sorted(unknown))}")
-    if min(arguments.runs, arguments.delay, arguments.targets, *arguments.hosts, *arguments.scale) < 1:
-        parser.error("every number must be 1 or more")
+    if min(arguments.runs, arguments.targets, *arguments.hosts, *arguments.scale) < 1:
+        parser.error("every count must be 1 or more")
+    if arguments.delay < 0:
+        parser.error("a delay cannot be negative")
     return arguments
 
 
@@ -54,13 +56,13 @@ def main() -> int:
             show(startup.compare(meter))
         with ExitStack() as cleanup:
             if {"plan", "scale"} & set(rows):
-                lab: Lab = cleanup.enter_context(converged_lab(meter, arguments.targets, arguments.delay))
+                lab = cleanup.enter_context(converged_lab(meter, arguments.targets, arguments.delay))
             if "plan" in rows:
                 show(plan.compare(meter, lab, arguments.hosts, arguments.runs))
             if "scale" in rows:
                 show(scale.compare(meter, lab, arguments.scale, arguments.runs))
         if "apply" in rows:
-            show(fresh_apply.compare(meter, arguments.runs))
+            show(fresh_apply.compare(meter, arguments.runs, arguments.delay))
     return 0 if all(table.holds for table in tables) else 1
 
 

@@ -3,6 +3,8 @@
 import os
 import shlex
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from provision.catalog import load_catalog
@@ -20,19 +22,19 @@ from .wanted import SANDBOX, Wanted, read_wanted, write_inventory
 MOST_RATIO = 1.1
 
 
-def compare(meter: Meter, repeats: int) -> Table:
+def compare(meter: Meter, repeats: int, delay: int) -> Table:
     require_containers()
     base, index = base_root("bookworm"), configured_index()
     meter.run([program("provision"), "plan", SANDBOX, "--offline"])  # fills the bytecode caches
     ours, theirs = [], []
     for number in range(1, repeats + 1):
-        with container(base) as twin:
+        with _fresh(base, delay) as twin:
             command = program("provision"), "apply", _inventory(meter, twin, index), "--yes", "--without-gpu"
             ours.append(_cold(meter, [*command], {}))
             progress(f"provision, run {number}: {duration(ours[-1].seconds)}")
             wanted = read_wanted(meter, twin.root)
             installed = _installed(twin, wanted)
-        with container(base) as twin:
+        with _fresh(base, delay) as twin:
             theirs.append(_bare_script(meter, twin, wanted, index))
             progress(f"bare script, run {number}: {duration(theirs[-1].seconds)}")
             # It did the same work only if provision finds nothing left to do.
@@ -42,7 +44,14 @@ def compare(meter: Meter, repeats: int) -> Table:
             if unlike := installed ^ _installed(twin, wanted):
                 raise Unsound(f"only one of the two installed {', '.join(sorted(unlike))}")
     ratio = median(ours).seconds / median(theirs).seconds
-    table = Table("A fresh `apply --without-gpu`", "Tool", *COST_COLUMNS, "Each run", "Ratio", "Target")
+    table = Table(
+        f"A fresh `apply --without-gpu`, with {delay} ms added",
+        "Tool",
+        *COST_COLUMNS,
+        "Each run",
+        "Ratio",
+        "Target",
+    )
     for tool, runs, conclusion in (
         ("bare script", theirs, ("", "")),
         ("provision", ours, (f"{ratio:.2f}", table.verdict(f"at most {MOST_RATIO}", ratio <= MOST_RATIO))),
@@ -50,6 +59,14 @@ def compare(meter: Meter, repeats: int) -> Table:
         each = ", ".join(f"{run.seconds:.0f} s" for run in runs)
         table.add(tool, *costs(runs, median(runs)), each, *conclusion)
     return table
+
+
+@contextmanager
+def _fresh(base: Path, delay: int) -> Iterator[Container]:
+    with container(base) as twin, target.relayed(twin, delay) as port:
+        known_hosts = Path(str(twin.connection.config)).with_name("known_hosts")
+        known_hosts.write_text(known_hosts.read_text().replace(f"]:{twin.connection.port} ", f"]:{port} "))
+        yield Container(twin.root, twin.connection.model_copy(update={"port": port}))
 
 
 def _inventory(meter: Meter, twin: Container, index: str | None) -> Path:

@@ -66,7 +66,7 @@ def converged_lab(meter: Meter, count: int, delay: int) -> Iterator[Lab]:
         ports = {
             (number, added): cleanup.enter_context(target.relayed(twin, added))
             for number, twin in enumerate(twins)
-            for added in (0, delay)
+            for added in {0, delay}
         }
         measured = target.answer_milliseconds(ports[0, delay]) - target.answer_milliseconds(ports[0, 0])
         config = _write_ssh_config(meter.scratch, twins, ports)

@@ -26,7 +26,7 @@ def compare(meter: Meter, lab: Lab, fleets: Sequence[int], repeats: int) -> Tabl
         *("Hosts", "Added delay", "Tool", "Commands a host", *COST_COLUMNS, "Ratio", "Target"),
     )
     for count in fleets:
-        for delay in (0, lab.delay):
+        for delay in sorted({0, lab.delay}):
             runs, commands = _in_turns(meter, lab, lab.names(count, delay), repeats)
             for tool in PLANNERS:
                 typical = median(runs[tool])

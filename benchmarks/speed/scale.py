@@ -30,7 +30,7 @@ def compare(meter: Meter, lab: Lab, fleets: Sequence[int], repeats: int) -> Tabl
         *("Ratio", "Target"),
     )
     planned(1, 0)  # fills the bytecode caches
-    for delay in (0, lab.delay):
+    for delay in sorted({0, lab.delay}):
         # The large fleet runs once, amid the small one's runs, since a shared machine's speed drifts.
         small = [planned(few, delay) for _ in range(repeats // 2)]
         large = planned(many, delay)
