@@ -1,5 +1,7 @@
 """Debian's real driver, and its real DKMS build."""
 
+import re
+
 import pytest
 from support.machines import T4
 
@@ -40,6 +42,12 @@ def test_an_upgrade_leaves_the_driver_alone(machine):
 
 def test_the_initramfs_keeps_nouveau_out(machine):
     assert "etc/modprobe.d/provision-nvidia.conf" in machine.run("lsinitramfs /boot/initrd.img-*")
+
+
+def test_it_was_rebuilt_once_after_one_refresh_of_the_index(machine):
+    said = machine.run("cat /var/lib/provision/jobs/*/log")
+    assert said.count("update-initramfs: Generating") == 1
+    assert len(re.findall(r"^(Hit|Get):\d+ \S+ bookworm InRelease", said, re.MULTILINE)) == 1
 
 
 def test_the_administrators_sources_are_untouched(machine, bare_root):

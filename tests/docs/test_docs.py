@@ -38,7 +38,7 @@ LOG = REPOSITORY / "tests/unit/logs/uvm-not-loaded-1.txt"
 HOSTLESS = ("resolve", "explain")
 # The stand-in answers as far as their first change or GPU job. The rest takes a test of its own.
 CHANGING = ("apply", "prune", "release", "verify")
-READING = ("plan", "lock", "doctor")
+READING = ("plan", "status", "lock", "doctor")
 # Commands that the docs show in order to be refused.
 REFUSED = r"provision resolve .*tensorflow==1\.12\.0 --cuda 10\.0"
 # Options of other programs, which the docs name on their own.

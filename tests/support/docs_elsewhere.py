@@ -9,7 +9,6 @@ ELSEWHERE = {
     ),
     r"pipx? install": "container/test_installation.py::test_it_installs_and_runs_with_all_its_files",
     r"provision apply .*--rollback": "upkeep/test_driver.py::test_every_kind_of_change_can_be_taken_back",
-    r"provision prune": "upkeep/test_environments.py::test_a_job_keeps_importing_through_upgrades_and_a_prune",
     r"upkeep.md: shared=": (
         "upkeep/test_environments.py::test_a_student_layers_packages_without_root_or_a_second_torch"
     ),
@@ -47,6 +46,7 @@ ELSEWHERE = {
 
 # What no test runs, and why. A `provision` command among these is still parsed.
 NOT_RUN = {
+    r"\.venv/bin/python -m benchmarks": "it measures, on a machine that does nothing else",
     r"scripts/test": "it is what runs the tests",
     r"source /opt/provision/builds/|git clone .*tensorflow|\./configure": "it takes TensorFlow's sources",
     r"windows.md: \$name, \$controller": "it takes a real Windows",

@@ -11,7 +11,7 @@ from provision import SSH, Host, Jax, Mirrors, PyTorch, TensorFlow, WinRM, env
 from provision.catalog import load_catalog
 from provision.cli.app import run
 from provision.cli.inventories import load_inventory
-from provision.engine.connectors import _configuration
+from provision.engine.openssh import _configuration
 from provision.problems import InvalidInput
 from provision.solver.lockfile import lock_path
 from provision.spec.variables import host_from_variables

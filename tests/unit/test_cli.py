@@ -42,13 +42,8 @@ def test_init_writes_a_starter_and_keeps_an_existing_file(tmp_path):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_inventories_in_the_docs_load_and_their_links_lead_somewhere(page, tmp_path):
+def test_the_links_in_the_docs_lead_somewhere(page):
     text = page.read_text()
-    for example in re.findall(r"```toml\n(format.*?)```", text, re.DOTALL):
-        (tmp_path / "catalog.toml").write_text(example)
-    for example in re.findall(r"```python\n(from provision import.*?)```", text, re.DOTALL):
-        (tmp_path / "lab.py").write_text(example)
-        assert load_inventory(tmp_path / "lab.py").hosts
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists()
 

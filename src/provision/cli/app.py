@@ -1,5 +1,7 @@
 """The command line's shape. Each command imports its work when it runs, so that --help stays quick."""
 
+import atexit
+import gc
 import signal
 import sys
 from pathlib import Path
@@ -137,12 +139,15 @@ def plan(
     log_dir: LogDir = None,
 ) -> None:
     """Show what apply would do, and why. Changes nothing."""
+    from provision.cli.inventories import load_hosts
+
+    hosts = load_hosts(inventory, limit, 0 if offline else parallel, without_gpu)
     from provision.cli.commands import Invocation
     from provision.engine.options import Options
 
     options = Options(without_gpu, upgrade_driver=upgrade_driver, rollback=rollback, prune=prune)
     raise typer.Exit(
-        Invocation(inventory, limit, as_json, log_dir, parallel).plan(options, check, offline, as_os)
+        Invocation(hosts, limit, as_json, log_dir, parallel).plan(options, check, offline, as_os)
     )
 
 
@@ -220,9 +225,12 @@ def status(
     log_dir: LogDir = None,
 ) -> None:
     """Show the fleet at a glance. Needs no root, and changes nothing."""
+    from provision.cli.inventories import load_hosts
+
+    hosts = load_hosts(inventory, limit, parallel, without_gpu)
     from provision.cli.commands import Invocation
 
-    raise typer.Exit(Invocation(inventory, limit, as_json, log_dir, parallel).status(without_gpu))
+    raise typer.Exit(Invocation(hosts, limit, as_json, log_dir, parallel).status(without_gpu))
 
 
 @app.command()
@@ -322,6 +330,9 @@ app.add_typer(twin_commands.commands)
 
 
 def main() -> None:
+    # Start-up makes many objects and frees few, and the last collection would walk them all for nothing.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     # So that twins and connections are cleaned up, as after Ctrl-C.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)

@@ -13,7 +13,7 @@ from provision.catalog import UnknownName
 from provision.cli import render, tables
 from provision.cli.console import messages, results, say
 from provision.cli.display import make_display
-from provision.cli.inventories import load_inventory
+from provision.cli.inventories import load_hosts
 from provision.engine.locking import Locker
 from provision.engine.log import new_log_folder
 from provision.engine.offline import plan_offline, solve_offline
@@ -21,6 +21,7 @@ from provision.engine.options import Options
 from provision.engine.report import HostReport, Status, exit_code
 from provision.problems import InvalidInput, Problem
 from provision.solver.lockfile import lock_path, read_lock
+from provision.spec.inventory import Inventory
 from provision.spec.models import LOCAL
 from provision.text import folded, listed
 
@@ -31,14 +32,14 @@ if TYPE_CHECKING:
 class Invocation:
     def __init__(
         self,
-        path: Path,
+        source: Path | Inventory,
         limit: Sequence[str] | None,
         as_json: bool,
         log_dir: Path | None,
         parallel: int = Options.parallel,
     ) -> None:
-        self.inventory = load_inventory(path).limited(limit or [])
-        self.is_limited, self.lock_path = bool(limit), lock_path(path)
+        self.inventory = load_hosts(source, limit) if isinstance(source, Path) else source
+        self.is_limited, self.lock_path = bool(limit), lock_path(self.inventory.path)
         self.locked = read_lock(self.lock_path)
         self.as_json, self.log_dir, self.parallel = as_json, log_dir, parallel
         self.display = make_display([host.name for host in self.inventory.hosts])

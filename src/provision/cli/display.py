@@ -126,7 +126,7 @@ def rows(lines: Mapping[str, _Line], room: int) -> list[tuple[str, _Line]]:
     groups: dict[str, list[str]] = {}
     for host, line in lines.items():
         groups.setdefault(line.status or line.activity, []).append(host)
-    ordered = sorted(groups.values(), key=len, reverse=True)
+    ordered = sorted(groups.values(), key=lambda hosts: (lines[hosts[0]].status is None, -len(hosts)))
     shown = [
         (
             f"{len(hosts):4} {folded(hosts, most=2)[:40]}",

@@ -1,26 +1,35 @@
 """Loads an inventory of either kind, and tells what the user should know of it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from provision.cli.console import messages, say
 from provision.spec import inventory as python_inventory
 from provision.spec.formats import is_python
-from provision.text import listed
+from provision.text import folded
 
-_MOST_NAMES = 8
+
+def load_hosts(
+    path: Path, limit: Sequence[str] | None, read_ahead: int = 0, without_gpu: bool = False
+) -> python_inventory.Inventory:
+    """The snapshots of the first `read_ahead` hosts are on their way when this returns."""
+    inventory = load_inventory(path).limited(limit or [])
+    if read_ahead:
+        from provision.engine import head_start
+
+        head_start.begin(inventory.hosts[:read_ahead], inventory.catalog, without_gpu)
+    return inventory
 
 
 def load_inventory(path: Path) -> python_inventory.Inventory:
     if is_python(path):
         return python_inventory.load_inventory(path)
     # Only now, so that an inventory in Python does not pay for it.
+    from provision.cli.console import messages, say
     from provision.engine.ansible.loading import load_ansible_inventory
 
     inventory = load_ansible_inventory(path)
     for note in inventory.notes:
         say(messages(), f"Note: {note}", "yellow")
     if names := list(inventory.left_out):
-        if len(names) > _MOST_NAMES:
-            names[_MOST_NAMES - 1 :] = [f"{len(names) - _MOST_NAMES + 1} more"]
-        say(messages(), f"Note: not GPU hosts by their provision_* variables, and left out: {listed(names)}.")
+        say(messages(), f"Note: not GPU hosts by their provision_* variables, and left out: {folded(names)}.")
     return inventory

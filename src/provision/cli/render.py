@@ -2,13 +2,13 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from rich.console import Console
 from rich.text import Text
 
 from provision.cli import grouping, tables
-from provision.cli.console import say
+from provision.cli.console import advice, say
 from provision.cli.diagnosis import show_findings
 from provision.cli.tables import status_text
 from provision.engine.report import HostReport
@@ -33,17 +33,6 @@ def suggestion_text(suggestion: Suggestion) -> str:
     )
     dropped = [name for name, value in suggestion.items() if value is None]
     return ", ".join([*given, *([f"without {listed(dropped)}"] if dropped else [])])
-
-
-def advice(
-    console: Console, conflicts: Iterable[str], suggestions: Iterable[str], warnings: Iterable[str]
-) -> None:
-    for conflict in conflicts:
-        say(console, conflict, "red", 2)
-    for suggestion in suggestions:
-        say(console, f"This would work: {suggestion}", indent=2)
-    for warning in warnings:
-        say(console, f"Note: {warning}", "yellow", 2)
 
 
 def _heading(console: Console, group: Sequence[HostReport]) -> None:

@@ -1,7 +1,5 @@
 """provision resolve."""
 
-import atexit
-import gc
 import json
 import shlex
 from collections.abc import Mapping, Sequence
@@ -20,8 +18,6 @@ NO_STACK_FITS = 3
 
 
 def resolve(options: Mapping[str, Any], catalog_files: Sequence[Path], as_json: bool) -> int:
-    # Python's last collection would walk every class and row only to free them: a tenth of the whole run.
-    atexit.register(gc.freeze)
     catalog = load_catalog(catalog_files)
     answer = solve(assume(host_from_options(options, catalog), catalog))
     if as_json:

@@ -4,13 +4,7 @@ pyinfra's own SSH connector reads only part of an SSH configuration, can accept 
 and puts sudo's password on the host's command lines. The ssh program has none of these faults.
 """
 
-import base64
-import os
-import shlex
-import shutil
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from gevent import subprocess
@@ -19,12 +13,11 @@ from pyinfra.api.util import get_file_io
 from pyinfra.connectors.base import BaseConnector
 from pyinfra.connectors.util import CommandOutput, OutputLine, make_unix_command
 
+from provision.engine import head_start
 from provision.engine.errors import Unreachable
+from provision.engine.openssh import BOOTSTRAP, MARK, Link, encoded, spawn
 from provision.spec import SSH
 
-_MARK = "provision-output"
-# Every login shell reads this alike. The real command follows on standard input, out of the process list.
-_BOOTSTRAP = ["sh", "-c", f'read -r c && echo {_MARK} && eval "$(printf %s "$c" | base64 -d)"']
 _SSH_FAILED = 255
 _DEFAULT_SECONDS = 3600
 
@@ -53,9 +46,13 @@ class ShellConnector(BaseConnector):
     def program(self, words: list[str]) -> list[str]:
         return words
 
+    def start(self, words: list[str], stdin: bytes) -> tuple[Any, bytes]:
+        """The process, and the input that it is still to get."""
+        return spawn(self.program(words)), stdin
+
     def exchange(self, words: list[str], stdin: bytes, seconds: float) -> Reply:
-        pipe = subprocess.PIPE
-        with subprocess.Popen(self.program(words), stdin=pipe, stdout=pipe, stderr=pipe) as process:
+        process, stdin = self.start(words, stdin)
+        with process:
             try:
                 stdout, stderr = process.communicate(stdin, timeout=seconds)
             except BaseException as error:
@@ -65,7 +62,7 @@ class ShellConnector(BaseConnector):
                     raise Unreachable(f"the host did not answer within {seconds:g} seconds") from None
                 raise
         # What comes before the mark is a banner, or the chatter of a login script.
-        _, mark, output = stdout.partition(f"{_MARK}\n".encode())
+        _, mark, output = stdout.partition(f"{MARK}\n".encode())
         return Reply(
             process.returncode,
             output if mark else None,
@@ -88,7 +85,7 @@ class ShellConnector(BaseConnector):
         return process
 
     def _wrapped(self, command: str, sudo: bool, sudo_user: str | None) -> tuple[list[str], bytes]:
-        words, preamble = _BOOTSTRAP, base64.b64encode(command.encode()) + b"\n"
+        words, preamble = BOOTSTRAP, encoded(command)
         if sudo and (sudo_user or not self.is_root):
             asking = ["-n"] if self.sudo_password is None else ["-S", "-k", "-p", ""]
             words = ["sudo", "-H", *asking, *(["-u", sudo_user] if sudo_user else []), *words]
@@ -99,7 +96,7 @@ class ShellConnector(BaseConnector):
     def try_sudo(self, password: str | None) -> str | None:
         """What sudo says against it, if anything. With no more input to read, sudo makes one attempt only."""
         asking = ["-n"] if password is None else ["-S", "-k", "-p", ""]
-        words = ["env", "LC_ALL=C", "sudo", *asking, "sh", "-c", f"echo {_MARK}"]
+        words = ["env", "LC_ALL=C", "sudo", *asking, "sh", "-c", f"echo {MARK}"]
         reply = self.exchange(words, b"" if password is None else password.encode() + b"\n", 120)
         if reply.stdout is None:
             return reply.stderr.strip() or f"sudo ended with status {reply.status}"
@@ -161,35 +158,21 @@ def _stop(process: Any) -> None:
 
 
 class OpenSshConnector(ShellConnector):
-    """One shared connection per host, opened by the first command."""
-
     def __init__(self, state: State, host: Host, name: str, settings: SSH) -> None:
         super().__init__(state, host)
-        self.destination = settings.host or name
-        self.settings = settings
-        self.folder: Path | None = None
-
-    def _options(self) -> list[str]:
-        if self.folder is None:
-            # Not under TMPDIR, which may be too long for a socket's path.
-            self.folder = Path(tempfile.mkdtemp(prefix="provision-ssh-", dir="/tmp"))
-            (self.folder / "config").write_text(_configuration(self.settings.config))
-        settings = self.settings
-        return [
-            *("-F", str(self.folder / "config"), "-S", str(self.folder / "socket")),
-            *(["-p", str(settings.port)] if settings.port else []),
-            *(["-l", settings.user] if settings.user else []),
-            *(["-i", settings.key, "-o", "IdentitiesOnly=yes"] if settings.key else []),
-        ]
+        self.ahead = head_start.claim(name)
+        self.link = self.ahead.link if self.ahead else Link(name, settings)
 
     def program(self, words: list[str]) -> list[str]:
-        for kind, path in (("key", self.settings.key), ("configuration", self.settings.config)):
-            if path and not os.access(path, os.R_OK):
-                raise Unreachable(f"the SSH {kind} {path} cannot be read")
-        if shutil.which("ssh") is None:
-            raise Unreachable("the ssh program is missing here: install OpenSSH's client")
-        sharing = ["-o", "ControlMaster=auto", "-o", "ControlPersist=120"]
-        return ["ssh", *self._options(), *sharing, "-T", "--", self.destination, shlex.join(words)]
+        return self.link.program(words)
+
+    def start(self, words: list[str], stdin: bytes) -> tuple[Any, bytes]:
+        ahead, self.ahead = self.ahead, None
+        if ahead and (words, stdin) == (BOOTSTRAP, ahead.stdin):
+            return ahead.process, b""
+        if ahead:
+            ahead.abandon()
+        return super().start(words, stdin)
 
     def exchange(self, words: list[str], stdin: bytes, seconds: float) -> Reply:
         reply = super().exchange(words, stdin, seconds)
@@ -199,34 +182,7 @@ class OpenSshConnector(ShellConnector):
         return reply
 
     def disconnect(self) -> None:
-        if self.folder:
-            if (self.folder / "socket").exists():
-                subprocess.run(
-                    ["ssh", *self._options(), "-O", "exit", "--", self.destination], capture_output=True
-                )
-            shutil.rmtree(self.folder, ignore_errors=True)
-            self.folder = None
-
-
-def _configuration(own: str | None) -> str:
-    """In an SSH configuration the first value wins. Jump hosts read this file too."""
-    home = Path.home() / ".ssh"
-    included = [own] if own else [home / "config", "/etc/ssh/ssh_config"]
-    required = [
-        "BatchMode yes",
-        "ClearAllForwardings yes",
-        "RemoteCommand none",
-        "PermitLocalCommand no",
-        "ForwardX11 no",
-    ]
-    defaults = [
-        "StrictHostKeyChecking accept-new",
-        f'UserKnownHostsFile "{home / "known_hosts"}" "{home / "known_hosts2"}"',
-        "ConnectTimeout 30",
-        "ServerAliveInterval 15",
-        "ServerAliveCountMax 4",
-    ]
-    return "\n".join([*required, *(f'Include "{path}"' for path in included), "Host *", *defaults, ""])
+        self.link.close()
 
 
 def _explained(reply: Reply) -> str:

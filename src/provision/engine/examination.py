@@ -7,7 +7,7 @@ from provision.doctor.framework_rules import installations
 from provision.doctor.jobs import DRIVER_JOB, job_section
 from provision.engine.session import Session
 from provision.snapshot import Snapshot
-from provision.snapshot.parser import USUAL
+from provision.snapshot.script import USUAL
 from provision.solver import Stack
 from provision.verify.job import Job, driver_job, framework_job
 from provision.verify.judge import judge

@@ -30,7 +30,7 @@ from provision.shell import Script
 from provision.snapshot import Snapshot, SnapshotError
 from provision.solver import Environment
 from provision.solver.moves import wanted_toolkit
-from provision.solver.observe import installed_on
+from provision.solver.observe import HUNG, installed_on
 from provision.spec.secrets import MissingSecret
 from provision.text import printable
 from provision.verify.job import Job, driver_job
@@ -43,6 +43,7 @@ class HostRun:
     def __init__(self, session: Session, catalog: Catalog, options: Options, emit: Listener) -> None:
         self.session, self.catalog, self.options, self.emit = session, catalog, options, emit
         self.spec, self.without_gpu = session.spec, options.without_gpu
+        session.without_gpu = options.without_gpu
         self.report = HostReport(self.spec.name, log=session.log.path)
         self._plan_warnings: list[str] = []
         self._job_outputs: list[str] = []
@@ -102,6 +103,7 @@ class HostRun:
             self.session.await_turn(self.begin)
         self.begin("Reading the host")
         snapshot = self.session.snapshot()
+        self.report.warnings += [HUNG] * snapshot.nvidia_smi_hangs
         if self.has_turn:
             return snapshot
         if self.options.applies:

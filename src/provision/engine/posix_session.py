@@ -15,6 +15,7 @@ from provision.operations.steps import operation_for
 from provision.platforms.steps import Step
 from provision.shell import Script
 from provision.snapshot import Snapshot, SnapshotError, parse_snapshot, snapshot_script
+from provision.snapshot.script import script_for
 from provision.verify.job import Job
 
 
@@ -26,8 +27,7 @@ class PosixSession(Session):
         return {"_sudo": as_root and not self.is_root}
 
     def snapshot(self, sections: Sequence[str] = ()) -> Snapshot:
-        named = [entry.name or "" for entry in self.spec.framework]
-        call = snapshot_script(sections, self.spec.interpreters, self.spec.user or "", named)
+        call = script_for(self.spec, sections, self.without_gpu)
         self.log.write(f"$ {call}")
         _, output = remote.run_script(self.host, call, facts.SECONDS, **self.arguments(False))
         try:

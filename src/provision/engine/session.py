@@ -49,6 +49,7 @@ class Session(ABC):
     # Prints "booted", and the boot's id.
     booted: Script
     has_root = False
+    without_gpu = False
 
     def __init__(self, spec: Host, host: PyinfraHost, log: HostLog) -> None:
         self.spec, self.host, self.log = spec, host, log

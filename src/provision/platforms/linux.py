@@ -22,7 +22,7 @@ from provision.platforms import (
 )
 from provision.platforms.driver_packages import DriverWork
 from provision.platforms.kernels import KernelPackages, KernelWork, kernel_work
-from provision.platforms.steps import InstallPackages, Step, WriteFile
+from provision.platforms.steps import InstallPackages, RefreshInitramfs, Step, WriteFile
 from provision.platforms.target import Plan, Platform, Simulation, Target
 from provision.platforms.toolkit import Compilers
 from provision.platforms.transaction import Wanted, add_transaction, planned_files
@@ -98,8 +98,8 @@ class Linux(Platform, Compilers):
                 *protections.protections(target, self.holds(target)),
                 *enrolment,
             )
-            if request.installed.driver is None and not target.snapshot.has_screen:
-                _share_initramfs(plan.steps)
+            if any(isinstance(step, RefreshInitramfs) for step in plan.steps):
+                plan.steps = list(map(_leaving_initramfs, plan.steps))
             loading.add_steps(target, plan, kernels.reboot_reason, work, self.signing_certificate(target))
         toolkit.add_steps(target, plan, self)
         source_build.add_steps(target, plan, self)
@@ -168,13 +168,10 @@ class Linux(Platform, Compilers):
         return Script(f"platforms/files/{self.manager}-simulate.sh", step.packages, variables, libraries)
 
 
-def _share_initramfs(steps: list[Step]) -> None:
-    """The driver's packages rebuild it anyway. With a screen, nouveau stays until its successor is there."""
-    settings = [s for s in steps if isinstance(s, WriteFile) and s.path == protections.MODPROBE_FILE]
-    place = next((place for place, step in enumerate(steps) if isinstance(step, InstallPackages)), None)
-    if settings and place is not None:
-        steps.remove(settings[0])
-        steps.insert(place, settings[0])
+def _leaving_initramfs(step: Step) -> Step:
+    if isinstance(step, InstallPackages):
+        return replace(step, variables={**step.variables, "INITRAMFS_FOLLOWS": "yes"})
+    return step
 
 
 def own_python(system: System) -> dict[Dotted, str]:

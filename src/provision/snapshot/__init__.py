@@ -1,6 +1,7 @@
 """Reads a host in one command, without root."""
 
 from provision.snapshot.model import Snapshot
-from provision.snapshot.parser import SnapshotError, parse_snapshot, snapshot_script
+from provision.snapshot.parser import SnapshotError, parse_snapshot
+from provision.snapshot.script import snapshot_script
 
 __all__ = ["Snapshot", "SnapshotError", "parse_snapshot", "snapshot_script"]

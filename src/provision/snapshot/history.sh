@@ -3,12 +3,29 @@
 # NAMED lists the environments that stay, whose size is of no interest.
 # shellcheck disable=SC2154
 
+# may_have_newer NAME VERSION. apt takes half a second to answer, so it is asked only if its lists give cause.
+may_have_newer() {
+    for list in /var/lib/apt/lists/*Packages*; do
+        case $list in
+        *_main_binary-* | *_universe_binary-* | *.diff_Index | *'*'*) continue ;;
+        *Packages) ;;
+        *) return 0 ;;
+        esac
+        # shellcheck disable=SC2013
+        for offered in $(grep -xF -A 12 "Package: $1" "$list" | sed -n 's/^Version: //p'); do
+            [ "$offered" = "$2" ] || dpkg --compare-versions "$offered" le "$2" || return 0
+        done
+    done
+    return 1
+}
+
 # From the index as the host last refreshed it.
 read_updates() {
     section updates
     if [ -s /var/lib/dpkg/status ]; then
         # shellcheck disable=SC2016,SC2046
-        set -- $(dpkg-query -W -f '${db:Status-Status} ${Package}\n' '*nvidia*dkms*' 'nvidia-kernel-common-[0-9]*' | sed -n 's/^installed //p')
+        set -- $(dpkg-query -W -f '${db:Status-Status} ${Package} ${Version}\n' '*nvidia*dkms*' 'nvidia-kernel-common-[0-9]*' |
+            while read -r status name version; do [ "$status" != installed ] || ! may_have_newer "$name" "$version" || echo "$name"; done)
         [ $# != 0 ] || return 0
         timeout 15 apt-cache policy "$@" |
             awk '/^[^ ]/ { name = substr($1, 1, length($1) - 1) } $1 == "Installed:" { has = $2 } $1 == "Candidate:" { print name, has, $2 }' |

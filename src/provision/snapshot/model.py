@@ -240,6 +240,7 @@ class Snapshot:
     modules: Mapping[str, int] = field(default_factory=dict)  # name to use count
     nodes: Mapping[str, Node] = field(default_factory=dict)
     uvm_major: int | None = None
+    nvidia_smi_hangs: bool = False
     nodes_restricted: bool = False  # the administrator told the driver to limit access
     loaded_version: Dotted | None = None
     loaded_flavor: Flavor | None = None

@@ -5,7 +5,7 @@ import binascii
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, get_args
@@ -14,18 +14,12 @@ from distro import LinuxDistribution
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from provision.shell import Script
 from provision.snapshot import health, history, model
 from provision.snapshot.model import Snapshot
 from provision.snapshot.packages import Package, upstream_of
 from provision.versions import Dotted, natural_key
 
 _FRAME = re.compile(r"provision-snapshot-1\s([A-Za-z0-9+/=\s]*)\sprovision-snapshot-end")
-USUAL = (
-    *("system", "devices", "gpus", "packages", "kernels", "sources", "files"),
-    *("services", "upkeep", "toolkits", "containers", "environments", "disks"),
-    *("updates", "history", "turn"),
-)
 _DISPLAY_CLASSES = ("0x0300", "0x0302")
 # SMBIOS chassis types: portable, laptop, notebook, sub-notebook, tablet, convertible, detachable.
 PORTABLE_CHASSIS = ("8", "9", "10", "14", "30", "31", "32")
@@ -33,16 +27,6 @@ PORTABLE_CHASSIS = ("8", "9", "10", "14", "30", "31", "32")
 
 class SnapshotError(Exception):
     pass
-
-
-def snapshot_script(
-    sections: Sequence[str] = (),
-    interpreters: Sequence[str] = (),
-    account: str = "",
-    named: Sequence[str] = (),
-) -> Script:
-    variables = {"SECTIONS": " ".join(sections or USUAL), "ACCOUNT": account, "NAMED": " ".join(named)}
-    return Script("snapshot/snapshot.sh", interpreters, variables, ["snapshot/history.sh"])
 
 
 def parse_snapshot(output: str) -> Snapshot:
@@ -182,6 +166,7 @@ def _devices(sections: _Sections) -> dict[str, Any]:
             kind.startswith("0x0680") and device >= "0x1a00" and not driver.endswith("vfio-pci")
             for _, device, kind, driver in sections.rows("pci", 4)
         ),
+        "nvidia_smi_hangs": "hung" in sections.bodies,
         "mellanox": ["other", "mellanox"] in sections.rows("pci", 2),
         # A kernel that cannot unload modules prints a dash for the use count.
         "modules": {name: int(uses) if uses.isdigit() else 0 for name, uses in modules},

@@ -101,9 +101,14 @@ read_gpus() (
         if [ -x /usr/lib/wsl/lib/nvidia-smi ]; then export PATH="/usr/lib/wsl/lib:$PATH" LD_LIBRARY_PATH=/usr/lib/wsl/lib; fi
         section gpus
         query=pci.bus_id,pci.device_id,driver_version,name
+        listing=$(briefly nvidia-smi --format=csv,noheader --query-gpu="$query,compute_cap")
+        case $?:$listing in
+        124:* | 137:*) section hung && return ;;
+        *"has failed because"*) echo "$listing" && return ;;
+        *", 0x"*) printf '%s\n' "$listing" | grep ', 0x' ;;
         # Old drivers reject the whole query for its last field.
-        briefly nvidia-smi --format=csv,noheader --query-gpu="$query,compute_cap" | grep ', 0x' ||
-            briefly nvidia-smi --format=csv,noheader --query-gpu="$query"
+        *) briefly nvidia-smi --format=csv,noheader --query-gpu="$query" ;;
+        esac
         section modes
         modes=$(briefly nvidia-smi --format=csv,noheader --query-gpu=pci.bus_id,uuid,compute_mode,mig.mode.current)
         echo "$modes"

@@ -19,6 +19,9 @@ from provision.text import listed
 from provision.versions import Dotted
 
 ONLY_OPEN_FROM = 615
+HUNG = (
+    "nvidia-smi did not answer within 15 seconds: the driver or a card hangs, which only a reboot may mend."
+)
 
 
 def observe(spec: Host, snapshot: Snapshot, catalog: Catalog, without_gpu: bool) -> Request | Refusal:
@@ -76,6 +79,8 @@ def _obstacles(
             "and no working driver "
             "reports its compute capability. A catalog file of your own can add it."
         )
+    elif not found and snapshot.nvidia_smi_hangs:
+        yield HUNG
     elif not found and snapshot.wsl:
         yield (
             "WSL sees no GPU. Install NVIDIA's driver in Windows, never in the distribution, "

@@ -2,6 +2,8 @@
 # Installs the arguments. REMOVES lists the packages that this may remove; see Swap for the other variables.
 # shellcheck disable=SC2154,SC2086,SC2046
 
+gather_initramfs_updates
+
 # One broken third-party source fails the whole refresh. What matters is whether the packages can be had.
 patiently get update || echo "Going on with the sources that answered"
 

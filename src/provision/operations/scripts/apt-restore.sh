@@ -24,6 +24,7 @@ for package in "$@"; do
     esac
 done
 
+gather_initramfs_updates
 # With no sources, apt only puts the files in order.
 get -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=/dev/null -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= \
     --no-remove --reinstall install $files

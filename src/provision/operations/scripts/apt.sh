@@ -10,7 +10,7 @@ set -f
 get() {
     apt-get -q -y --no-install-recommends --allow-change-held-packages --allow-downgrades $apt_trust \
         -o Acquire::Retries=3 -o DPkg::Lock::Timeout=900 \
-        -o APT::Get::AutomaticRemove=false -o Dpkg::Use-Pty=0 \
+        ${shims:+-oDPkg::Path=$shims:$PATH} -o APT::Get::AutomaticRemove=false -o Dpkg::Use-Pty=0 \
         -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold "$@"
 }
 
@@ -26,4 +26,19 @@ patiently() {
         return 1
     done
     printf '%s\n' "$messages"
+}
+
+# NVIDIA's packages ask for a new initramfs three times. This notes each request, and meets it at the end.
+# If INITRAMFS_FOLLOWS and all goes well, it is left to that step. A note outlasts a reset.
+gather_initramfs_updates() {
+    [ -x /usr/sbin/update-initramfs ] || return 0
+    shims=/var/lib/provision/jobs/shims
+    mkdir -p "$shims"
+    cat >"$shims/update-initramfs" <<'END'
+#!/bin/sh
+[ "$*" = -u ] || exec /usr/sbin/update-initramfs "$@"
+: >"${0%/*}/wanted"
+END
+    chmod 755 "$shims/update-initramfs"
+    trap '[ "$?${INITRAMFS_FOLLOWS-}" = 0yes ] || [ ! -e "$shims/wanted" ] || { update-initramfs -u && rm "$shims/wanted"; } || exit' EXIT
 }

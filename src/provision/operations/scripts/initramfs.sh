@@ -7,3 +7,4 @@ for kernel in "$@"; do
         dracut --force --kver "$kernel"
     fi
 done
+rm -f /var/lib/provision/jobs/shims/wanted

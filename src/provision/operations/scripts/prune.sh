@@ -17,9 +17,13 @@ remove() {
 # The cache links to the same files, so the space is free only once it lets go of those that nothing else has.
 release_cache() {
     for archive in "$root"/cache/archive-*/*; do
-        [ -L "$archive" ] || [ -n "$(find "$archive" -type f -links +1 -print -quit)" ] || rm -rf --one-file-system "$archive"
+        if [ ! -d "$archive" ] || [ -L "$archive" ] || [ -n "$(find "$archive" -type f -links +1 -print -quit)" ]; then continue; fi
+        # First the notes that lead uv to it, which it would trust.
+        find "$root/cache" -path "$root/cache/archive-*" -prune -o -type f \( -name '*.rev' -o -name '*.http' \) \
+            -exec grep -lZF -e "${archive##*/}" {} + | xargs -0 -r rm -f
+        find "$root/cache" -path "$root/cache/archive-*" -prune -o -lname "*/${archive##*/}" -exec rm -f {} +
+        rm -rf --one-file-system "$archive"
     done
-    [ ! -d "$root/cache" ] || find "$root/cache" -path '*/wheels-*' -xtype l -delete
 }
 
 case $1 in

@@ -1,0 +1,28 @@
+"""The one command that reads a Linux host."""
+
+from collections.abc import Sequence
+
+from provision.shell import Script
+from provision.spec import Host
+
+USUAL = (
+    *("system", "devices", "gpus", "packages", "kernels", "sources", "files"),
+    *("services", "upkeep", "toolkits", "containers", "environments", "disks"),
+    *("updates", "history", "turn"),
+)
+
+
+def snapshot_script(
+    sections: Sequence[str] = (),
+    interpreters: Sequence[str] = (),
+    account: str = "",
+    named: Sequence[str] = (),
+) -> Script:
+    variables = {"SECTIONS": " ".join(sections or USUAL), "ACCOUNT": account, "NAMED": " ".join(named)}
+    return Script("snapshot/snapshot.sh", interpreters, variables, ["snapshot/history.sh"])
+
+
+def script_for(spec: Host, sections: Sequence[str] = (), without_gpu: bool = False) -> Script:
+    usual = [name for name in USUAL if not (without_gpu and name == "gpus")]
+    named = [entry.name or "" for entry in spec.framework]
+    return snapshot_script(sections or usual, spec.interpreters, spec.user or "", named)
