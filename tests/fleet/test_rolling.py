@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from support.cli import COMMAND, provision, write_inventory
@@ -66,6 +67,7 @@ def test_a_bad_driver_reaches_only_the_canary(pair):
 def test_status_shows_what_is_there_with_one_command_each(pair):
     for machine in pair:
         offer(machine, "ubuntu", "sound")
+    provision("apply", inventory_of(*pair), "--yes").expect(0)
     pair[0].run("apt-get update; apt-mark unhold libnvidia-compute-595")
     gone = f'Host("ws-3", connection=SSH("127.0.0.1", port={free_port()}))'
     first, second, third = hosts(provision("status", inventory_of(*pair, more=[gone]), "--json").expect(1))
@@ -79,7 +81,7 @@ def test_status_shows_what_is_there_with_one_command_each(pair):
         "pending_reboot": None,
     }
     assert "is installed, but not running" in first["found"]["pending_reboot"]
-    with open(first["log"]) as log:
+    with Path(first["log"]).open() as log:
         assert log.read().count(" $ ") == 1
     row = " ".join(provision("status", inventory_of(*pair)).expect(0).stdout.split())
     assert "ws-1 changes Ubuntu 24.04 2 x Tesla T4 595.91.07 (update) - - 1 step pending" in row

@@ -1,11 +1,10 @@
 """Environments over time: side by side, rolled back, pruned, and with a user's own layer on top."""
 
-import ensurepip
 import re
 import shutil
 import subprocess
+import sys
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 from support.cli import REPOSITORY
@@ -122,8 +121,8 @@ def test_a_student_layers_packages_without_root_or_a_second_torch(machine, run, 
     run('"pytorch==2.9.1"').expect(0, "verified")
     index = machine.root / "srv/index"
     add_wheel(index, "lightning", "1.0", {"lightning.py": "import torch"}, requires="torch")
-    (index / "pip").mkdir()
-    shutil.copy(next(Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl")), index / "pip")
+    download = ["download", "--quiet", "--no-deps", "--dest", index / "pip", "pip"]
+    subprocess.run([sys.executable, "-m", "pip", *download], check=True)
     list_wheels(index / "pip")
     for name in ("setuptools", "wheel"):
         shutil.copytree(wheels / "simple" / name, index / name)

@@ -2,13 +2,11 @@
 # Installs the kept debs of the arguments, and purges REMOVES. It can be cut off anywhere, and run again.
 # shellcheck disable=SC2154,SC2086,SC2016
 status() { dpkg-query -W -f '${db:Status-Status}=${Version}\n' "$1" 2>/dev/null; }
-files=
 for package in "$@"; do
     file=$(local_deb "$package") || fail "the kept file of $package is gone"
     dpkg-deb --info "$file" >/dev/null
     # The two sources' files collide, even under one name.
     [ -z "$CHANGES_SOURCE" ] || status "${package%%=*}" | grep -qxF "installed=${package#*=}" || REMOVES="$REMOVES ${package%%=*}"
-    status "${package%%=*}" | grep -qxF "installed=${package#*=}" || files="$files $file"
 done
 
 # This clears the journal of a dpkg that was killed, without building the new module once more.
@@ -23,8 +21,12 @@ for package in "$@"; do
     ??R | ?H*) patiently dpkg --force-depends --force-breaks --force-hold --unpack "$(local_deb "$package")" ;;
     esac
 done
+# Those that are unpacked already only need to be configured, which apt does unasked.
+files=$(for package in "$@"; do
+    case $(status "${package%%=*}") in config-files=*) local_deb "$package" ;; *"=${package#*=}") ;; *) local_deb "$package" ;; esac
+done)
 
 gather_initramfs_updates
 # With no sources, apt only puts the files in order.
 get -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=/dev/null -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= \
-    --no-remove --reinstall install $files
+    --no-remove --fix-broken install $files
