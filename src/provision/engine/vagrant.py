@@ -7,7 +7,7 @@ import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from gevent import subprocess
 from gevent.pool import Pool
@@ -23,8 +23,6 @@ from provision.engine.session import Session
 from provision.engine.windows_session import WindowsSession
 from provision.spec import SSH, Host, WinRM
 from provision.spec.secrets import KnownSecret
-
-C = TypeVar("C", SSH, WinRM)
 
 # Without the first, every call would ask HashiCorp for its newest release.
 QUIET = {"VAGRANT_CHECKPOINT_DISABLE": "1", "VAGRANT_NO_COLOR": "1"}
@@ -64,7 +62,8 @@ class Machine:
     def __init__(self, spec: Host, catalog: Catalog, log: HostLog) -> None:
         self.declared, self.catalog, self.name = spec, catalog, spec.vagrant_machine or ""
         self.folder = Path(spec.vagrant or os.environ.get("VAGRANT_CWD") or ".").absolute()
-        self.ssh_config = log.path.with_suffix(".ssh_config")
+        # ssh would look for a relative path under ~/.ssh.
+        self.ssh_config = log.path.with_suffix(".ssh_config").absolute()
         self.spec = spec
         self.absence: str | None = None
         self._asked = 0.0
@@ -135,13 +134,18 @@ class Machine:
 
     def _ssh(self) -> SSH:
         """Vagrant's settings remember no host key, so a rebuilt machine's new one is no error."""
-        text = self._configuration("ssh-config")
-        # At Vagrant's level, ssh would not say why it failed.
-        self.ssh_config.write_text(re.sub(r"(?m)^ *LogLevel .*$", "  LogLevel ERROR", _for_any_name(text)))
-        own = self.declared.connection
-        if isinstance(own, SSH) and own.host:
-            self.ssh_config.write_text(f"HostName {own.host}\n{self.ssh_config.read_text()}")
-        return _overridden(SSH.model_construct(host=self.name, config=str(self.ssh_config)), own)
+        own = self.declared.connection if isinstance(self.declared.connection, SSH) else SSH.model_construct()
+        lines = [
+            *([f"HostName {own.host}"] if own.host else []),
+            *([f'Include "{own.config}"'] if own.config else []),
+            "LogLevel ERROR",  # at Vagrant's level, ssh would not say why it failed
+            "Host *",
+            self._configuration("ssh-config").partition("\n")[2],
+        ]
+        self.ssh_config.touch(0o600)  # or ssh refuses it
+        self.ssh_config.write_text("\n".join(lines))
+        # Should ssh ever miss that file, this name leads nowhere. The machine's own may be a real host's.
+        return own.model_copy(update={"host": f"{self.name}.vagrant.invalid", "config": str(self.ssh_config)})
 
     def _winrm(self) -> WinRM:
         found = dict(re.findall(r"(?m)^ +(\w+) (.*)$", self._configuration("winrm-config")))
@@ -156,16 +160,7 @@ class Machine:
             user=found.get("User"),
             password=KnownSecret("config.winrm.password", found.get("Password", "")),
         )
-        return _overridden(told, own)
-
-
-def _for_any_name(configuration: str) -> str:
-    return "Host *\n" + configuration.partition("\n")[2]
-
-
-def _overridden(told: C, own: SSH | WinRM | None) -> C:
-    """What the inventory says wins."""
-    return told.model_copy(update={name: value for name, value in own or () if value is not None})
+        return told.model_copy(update={name: value for name, value in own or () if value is not None})
 
 
 class _Absent(ShellConnector):
@@ -201,7 +196,7 @@ class _WindowsGuest(WindowsSession):
         if self.machine.locate_again():
             self.spec = self.machine.spec
             vars(self.connector).pop("client", None)  # it holds the old address
-            self._configure()
+            self.configure()
 
 
 def guest_sessions(
