@@ -1,14 +1,15 @@
-"""The machine of vagrant/Vagrantfile. Vagrant's boxes have the password `vagrant`."""
+"""The machines of vagrant/Vagrantfile. They have no card, so apply with --without-gpu."""
 
-from provision import Host, WinRM, env
+from provision import Host
 
 hosts = [
     Host(
-        "windows",
-        gpu="Tesla T4",
-        framework="tensorflow",
-        connection=WinRM(
-            "127.0.0.1", port=45985, https=False, user="vagrant", password=env("VAGRANT_PASSWORD")
-        ),
-    ),
+        f"@vagrant/{name}", os=system, gpu="Tesla T4", framework=framework, groups=name, vagrant="../vagrant"
+    )
+    for name, system, framework in [
+        ("debian", "debian-12", "pytorch"),
+        ("ubuntu", "ubuntu-24.04", "pytorch"),
+        ("fedora", "fedora-44", "jax"),
+        ("windows", "windows-server-2022", "tensorflow"),
+    ]
 ]

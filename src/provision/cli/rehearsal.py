@@ -1,27 +1,100 @@
 """provision test."""
 
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
 from provision.cli import render
-from provision.cli.commands import Invocation, print_json
-from provision.cli.console import results, say
+from provision.cli.commands import Invocation
+from provision.cli.console import messages, results, say
+from provision.cli.junit import junit_document
 from provision.engine.log import new_log_folder
 from provision.engine.report import Status, exit_code
-from provision.testbed.rehearsal import rehearse
-from provision.text import listed
+from provision.problems import InvalidInput, Problem
+from provision.testbed.backends import Backend
+from provision.testbed.record import STAGES, Kept, Stage
+from provision.testbed.rehearsal import Rehearsal, rehearse
+from provision.text import listed, printable
 
 
-def rehearse_on_twins(call: Invocation) -> int:
-    with call.display:
-        reports = rehearse(
-            call.inventory, call.locked, new_log_folder("test", call.log_dir), call.display.show
-        )
+def rehearse_on_twins(call: Invocation, backend: Backend, junit: Path | None) -> int:
+    if junit:
+        # Now, not after an hour. And an interrupted run must not leave an earlier one's results.
+        _write_junit(junit, None)
+    try:
+        with call.display:
+            logs = new_log_folder("test", call.log_dir)
+            rehearsals = rehearse(call.inventory, call.locked, backend, logs, call.display.show)
+    except BaseException:
+        _tell_kept(messages(), backend.kept)
+        raise
     if call.as_json:
-        print_json(reports)
+        print(json.dumps({"hosts": [rehearsal.to_json() for rehearsal in rehearsals]}, indent=2))
     else:
-        passed = [report.name for report in reports if report.status == Status.INSTALLED]
-        summary = (
-            f"A second apply changed nothing on {listed(passed)}. The twins had no GPU, and are removed."
-        )
-        render.outcomes(results(), reports, "On the real host, this would activate")
-        if passed:
-            say(results(), summary)
-    return exit_code(reports)
+        _show(results(), rehearsals, backend)
+    _tell_kept(messages() if call.as_json else results(), backend.kept)
+    if junit:
+        _write_junit(junit, junit_document(f"provision.{backend.name}", rehearsals))
+    return exit_code([rehearsal.report for rehearsal in rehearsals])
+
+
+def _write_junit(path: Path, document: bytes | None) -> None:
+    """None only shows that it can be written."""
+    try:
+        if path.suffix != ".xml" and path.is_file() and path.read_bytes()[:5] not in (b"", b"<?xml"):
+            raise InvalidInput([Problem("holds something other than XML", str(path), field="--junit")])
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(document or b"")
+        if document is None and path.is_file() and not path.is_symlink():
+            path.unlink()
+    except OSError as error:
+        raise InvalidInput(
+            [Problem(f"cannot be written: {error.strerror}", str(path), field="--junit")]
+        ) from None
+
+
+def _show(console: Console, rehearsals: Sequence[Rehearsal], backend: Backend) -> None:
+    reports = [rehearsal.report for rehearsal in rehearsals]
+    render.outcomes(console, reports, "On the real host, this would activate")
+    if any(rehearsal.record for rehearsal in rehearsals):
+        console.print(_stage_table(rehearsals))
+    proofs = {
+        Status.INSTALLED: "The twins had no GPU, so nothing was computed.",
+        Status.VERIFIED: "The GPU job passed, before and after the reboot.",
+    }
+    for status, proof in proofs.items():
+        if passed := [report.name for report in reports if report.status == status]:
+            say(console, f"A second apply changed nothing on {listed(passed)}. {proof}")
+    if not backend.kept and any(rehearsal.record for rehearsal in rehearsals):
+        say(console, "The twins are removed.")
+
+
+def _stage_table(rehearsals: Sequence[Rehearsal]) -> Table:
+    records = [(rehearsal.report.name, rehearsal.record) for rehearsal in rehearsals if rehearsal.record]
+    reached = [name for name in STAGES if any(s.name == name for _, r in records for s in r.stages)]
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in ("Host", "Twin", *map(str.capitalize, reached)):
+        table.add_column(heading, overflow="fold")
+    for host, record in records:
+        stages = {stage.name: stage for stage in record.stages}
+        twin = record.image if record.host == host else f"that of {record.host}"
+        table.add_row(Text(host, "bold"), Text(printable(twin)), *(_cell(stages.get(n)) for n in reached))
+    return table
+
+
+def _cell(stage: Stage | None) -> Text:
+    if stage is None:
+        return Text("-")
+    return Text(f"ok {render.clock(stage.seconds)}", "green") if stage.ok else Text("failed", "red")
+
+
+def _tell_kept(console: Console, twins: Sequence[Kept]) -> None:
+    for twin in twins:
+        say(console, f"The twin of {twin.host} is still there. To enter it, and to remove it:", "yellow")
+        for command in (twin.enter, twin.remove):
+            console.print(Text(f"  {command}", "bold"), soft_wrap=True)

@@ -1,32 +1,76 @@
 """The shape of the commands that make throwaway hosts."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from provision.cli.parameters import InventoryPath, Json, Limit, LogDir
+from provision.problems import InvalidInput, Problem
 
 commands = typer.Typer()
 
 
 class Backend(StrEnum):
     CONTAINER = "container"
+    VAGRANT = "vagrant"
+
+
+class Provider(StrEnum):
+    LIBVIRT = "libvirt"
+    VIRTUALBOX = "virtualbox"
 
 
 @commands.command("test")
 def rehearse(
     inventory: InventoryPath,
     backend: Annotated[Backend, typer.Option(help="What the twins run in.")] = Backend.CONTAINER,
+    provider: Annotated[
+        Provider | None, typer.Option(help="Vagrant's provider. By default, the one that is installed.")
+    ] = None,
+    passthrough: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ADDRESS", help="Lend the VMs this card, such as 0000:03:00.0. libvirt only."),
+    ] = None,
+    keep: Annotated[bool, typer.Option("--keep", help="Leave the VMs running afterwards.")] = False,
+    junit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the results as JUnit XML.")
+    ] = None,
     limit: Limit = None,
     without_gpu: Annotated[
-        bool, typer.Option("--without-gpu", hidden=True, help="Twins never have a card.")
-    ] = True,
+        bool, typer.Option("--without-gpu", hidden=True, help="Twins have no card unless one is lent.")
+    ] = False,
     as_json: Json = False,
     log_dir: LogDir = None,
 ) -> None:
     """Rehearse on throwaway twins of the hosts."""
     from provision.cli.commands import Invocation
     from provision.cli.rehearsal import rehearse_on_twins
+    from provision.testbed.backends import Containers, VirtualMachines
 
-    raise typer.Exit(rehearse_on_twins(Invocation(inventory, limit, as_json, log_dir)))
+    for_vms = {"--provider": provider, "--passthrough": passthrough, "--keep": keep}
+    if backend == Backend.CONTAINER and any(for_vms.values()):
+        why = "a container twin has no provider or card, and ends with this command: add --backend vagrant"
+        raise InvalidInput(Problem(why, field=option) for option, given in for_vms.items() if given)
+    if passthrough and without_gpu:
+        raise InvalidInput([Problem("this lends a card, so drop --without-gpu", field="--passthrough")])
+    twins = VirtualMachines(provider, passthrough or [], keep) if backend == Backend.VAGRANT else Containers()
+    raise typer.Exit(rehearse_on_twins(Invocation(inventory, limit, as_json, log_dir), twins, junit))
+
+
+@commands.command()
+def box(
+    system: Annotated[str, typer.Argument(metavar="SYSTEM", help="debian-12 or debian-13.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write the box there, and do not add it."),
+    ] = None,
+    script: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A script of your own to run in the box, as root.")
+    ] = None,
+) -> None:
+    """Build a Debian box for Vagrant and libvirt. Needs root."""
+    from provision.cli.box import make_box
+
+    raise typer.Exit(make_box(system, output, script))

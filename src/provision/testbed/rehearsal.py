@@ -1,12 +1,11 @@
-"""Applies each distinct spec to a twin, twice. The inventory's real hosts are never contacted."""
+"""Gives each distinct spec a twin to be tried on. The inventory's real hosts are never contacted."""
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from provision.catalog import Catalog
-from provision.engine.events import Began, Finished, Listener
-from provision.engine.fleet import open_fleet
+from provision.engine.events import Began, Event, Finished, Listener
 from provision.engine.options import Options
 from provision.engine.report import HostReport, Status
 from provision.engine.survey import solve_offline
@@ -17,92 +16,97 @@ from provision.solver.lockfile import Lock
 from provision.spec import Host, Mirrors
 from provision.spec.inventory import Inventory
 from provision.testbed import TwinError
-from provision.testbed.container import container
-from provision.testbed.root import base_root, unmet_needs
-from provision.text import listed
+from provision.testbed.backends import Backend
+from provision.testbed.record import Record
+from provision.testbed.trial import Trial
+from provision.text import printable
 
 
-def rehearse(inventory: Inventory, lock: Lock, logs: Path, emit: Listener) -> list[HostReport]:
-    obstacles = {host.name: _why_not(host, inventory.catalog) for host in inventory.hosts}
+@dataclass(frozen=True)
+class Rehearsal:
+    report: HostReport
+    record: Record | None = None  # None if it got no twin
+
+    def to_json(self) -> dict[str, object]:
+        return {**self.report.to_json(), "twin": self.record and self.record.to_json()}
+
+
+def rehearse(
+    inventory: Inventory, lock: Lock, backend: Backend, logs: Path, emit: Listener
+) -> list[Rehearsal]:
+    catalog = inventory.catalog
+    obstacles = {host.name: _why_not(host, catalog, backend) for host in inventory.hosts}
     if all(obstacles.values()):
         raise InvalidInput(
             Problem(str(why), str(inventory.path), host=name) for name, why in obstacles.items()
         )
-    if needs := unmet_needs():
-        raise InvalidInput(Problem(need, field="--backend") for need in needs)
-    done: dict[str, HostReport] = {}
-    reports = []
+    backend.prepare([host for host in inventory.hosts if not obstacles[host.name]], catalog)
+    done: dict[str, Rehearsal] = {}
+    rehearsals = []
     for host in inventory.hosts:
         if obstacle := obstacles[host.name]:
-            reports.append(HostReport(host.name, Status.SKIPPED, warnings=[f"Not rehearsed: {obstacle}."]))
-            continue
-        twin = _twin_spec(host)
-        locked = lock.get(host.name)
-        options = Options(without_gpu=True, lock={twin.name: locked} if locked else {})
-        likeness = repr((twin.changed(name="", groups=()), locked))
-        if likeness not in done:
-            began = time.monotonic()
-            done[likeness] = _rehearse(twin, inventory.catalog, options, logs, emit)
-            done[likeness].seconds = time.monotonic() - began
-            emit(Finished(host.name, done[likeness].status))
-        reports.append(replace(done[likeness], name=host.name))
-    return reports
+            rehearsal = Rehearsal(
+                HostReport(host.name, Status.SKIPPED, warnings=[f"Not rehearsed: {obstacle}."])
+            )
+        else:
+            spec = _twin_spec(host)
+            likeness = repr((spec.changed(name=""), lock.get(host.name)))
+            if likeness not in done:
+                done[likeness] = _rehearse(spec, catalog, lock, backend, logs, emit)
+            rehearsal = done[likeness]
+        rehearsals.append(replace(rehearsal, report=replace(rehearsal.report, name=host.name)))
+        emit(Finished(host.name, rehearsal.report.status))
+    return rehearsals
 
 
-def _why_not(host: Host, catalog: Catalog) -> str | None:
+def _why_not(host: Host, catalog: Catalog, backend: Backend) -> str | None:
     if not host.os or not host.gpu:
         return "a twin is made from the declared os and gpu, and this host leaves one out"
-    if catalog.system(host.os).family != "debian":
-        return "container twins are Debian only"
+    if obstacle := backend.why_not(catalog.system(host.os).family):
+        return obstacle
     if (host.driver and host.driver.existing) or host.interpreters:
         return "it adopts a driver or an environment that only the real host has"
     return None
 
 
 def _twin_spec(host: Host) -> Host:
+    """Without anything that leads to the real host, or that only it has."""
     local_mirrors = Mirrors.model_construct(python_index=configured_index())
-    name = "local-twin" if host.is_local else host.name
     return host.changed(
-        name=name, connection=None, user=None, sudo_password=None, mirrors=host.mirrors.over(local_mirrors)
+        connection=None,
+        vagrant=None,
+        user=None,
+        sudo_password=None,
+        enrolment_password=None,
+        # A host's own deploys may ask which groups it is in.
+        groups=host.groups if host.before or host.after else (),
+        mirrors=host.mirrors.over(local_mirrors),
     )
 
 
-def _rehearse(spec: Host, catalog: Catalog, options: Options, logs: Path, emit: Listener) -> HostReport:
-    solved = solve_offline(spec, catalog, options)
-    if isinstance(solved, Refusal):
-        return HostReport(
-            spec.name, Status.REFUSED, conflicts=[*solved.conflicts], suggestions=[*solved.suggestions]
-        )
-    system = catalog.system(spec.os or "")
+def _rehearse(
+    spec: Host, catalog: Catalog, lock: Lock, backend: Backend, logs: Path, emit: Listener
+) -> Rehearsal:
+    def as_the_host(event: Event) -> None:
+        if not isinstance(event, Finished):
+            emit(replace(event, host=spec.name))
+
+    began, record = time.monotonic(), Record(spec.name, has_card=backend.lends_card(spec, catalog))
+    options = Options(without_gpu=not record.has_card, lock=lock, applies=True)
+    report = HostReport(spec.name)
+    if isinstance(solved := solve_offline(spec, catalog, options), Refusal):
+        report.take(solved)
+        return Rehearsal(report)
     try:
-        emit(Began(spec.name, f"Building a bare {system.name}"))
-        base = base_root(system.codename or "")
-        emit(Began(spec.name, "Starting its twin"))
-        with container(base) as twin:
-            spec = spec.changed(connection=twin.connection)
-            report = _apply(spec, catalog, options, logs, emit)
-            if report.status == Status.INSTALLED:
-                _expect_no_change(report, _apply(spec, catalog, options, logs, emit))
-            emit(Began(spec.name, "Removing the twin"))
-    except TwinError as error:
-        return HostReport(spec.name, Status.FAILED, error=str(error))
-    return report
-
-
-def _apply(spec: Host, catalog: Catalog, options: Options, logs: Path, emit: Listener) -> HostReport:
-    with open_fleet([spec], catalog, logs, emit, options) as fleet:
-        fleet.plan()
-        fleet.gain_root(lambda hosts: None)
-        fleet.apply(may_reboot=False)
-        return fleet.reports[0]
-
-
-def _expect_no_change(first: HostReport, second: HostReport) -> None:
-    if second.steps or second.status != Status.INSTALLED:
-        found = (
-            second.error or " ".join(second.conflicts) or listed(entry.step.name for entry in second.steps)
-        )
-        first.status, first.error = (
-            Status.FAILED,
-            f"a second apply should have found nothing to do, but gave: {found}",
-        )
+        with backend.twin(spec, catalog, record, logs, lambda text: emit(Began(spec.name, text))) as twin:
+            locked = {twin.name: lock[spec.name]} if spec.name in lock else {}
+            trial = Trial(twin, catalog, replace(options, lock=locked), logs, as_the_host, record)
+            report = trial.run(backend.has_own_kernel)
+    except (TwinError, OSError) as error:
+        report.status, report.error = Status.FAILED, printable(str(error))
+    for stage in record.stages:
+        if stage.name == "remove" and stage.error and stage.error != report.error:
+            lines = [report.error, printable(f"removing the twin failed: {stage.error}")]
+            report.status, report.error = Status.FAILED, "\n".join(filter(None, lines))
+    report.seconds, report.log = time.monotonic() - began, report.log or record.log
+    return Rehearsal(report, record)
