@@ -31,6 +31,12 @@ twin_packages() {
     system_packages mmdebstrap systemd-container slirp4netns openssh-client debian-archive-keyring ca-certificates
 }
 
+# The tests start a libvirtd of their own, in private namespaces.
+vagrant_packages() {
+    system_packages vagrant vagrant-libvirt libvirt-daemon-system libvirt-daemon-driver-qemu libvirt-clients \
+        dnsmasq-base nftables iptables iproute2 procps fdisk
+}
+
 # python_environment EXTRAS: this checkout, in .venv.
 python_environment() {
     wanted=$(cat pyproject.toml constraints.txt | cksum)
