@@ -2,14 +2,15 @@
 
 from provision import Host
 
+
+def machine(name: str, **spec: object) -> Host:
+    return Host(f"@vagrant/{name}", vagrant="../vagrant", groups=name, gpu="Tesla T4", **spec)
+
+
 hosts = [
-    Host(
-        f"@vagrant/{name}", os=system, gpu="Tesla T4", framework=framework, groups=name, vagrant="../vagrant"
-    )
-    for name, system, framework in [
-        ("debian", "debian-12", "pytorch"),
-        ("ubuntu", "ubuntu-24.04", "pytorch"),
-        ("fedora", "fedora-44", "jax"),
-        ("windows", "windows-server-2022", "tensorflow"),
-    ]
+    # Pinned so that it needs only Debian's packages and the Python index.
+    machine("debian", os="debian-12", driver=535, python="3.11", framework="pytorch==2.10.0"),
+    machine("ubuntu", os="ubuntu-24.04", framework="pytorch"),
+    machine("fedora", os="fedora-44", framework="jax"),
+    machine("windows", os="windows-server-2022", framework="tensorflow"),
 ]

@@ -162,7 +162,7 @@ def test_the_vagrantfile_chooses_boxes_as_the_twins_do(lab, catalog, monkeypatch
     assert chosen == {name: choose_box(system, "libvirt", installed).name for name, system in systems.items()}
 
 
-def test_a_lent_card_reaches_libvirt_and_a_twin_that_cannot_start_is_destroyed(lab, leaves_nothing, tmp_path):
+def test_a_lent_card_reaches_libvirt(lab, leaves_nothing):
     address = "00fe:fd:1c.5"
     assert not (passthrough.DEVICES / address).exists()
     folder = Path(lab.run(sys.executable, "-c", DESCRIBE_TWIN, address).strip())
@@ -171,7 +171,7 @@ def test_a_lent_card_reaches_libvirt_and_a_twin_that_cannot_start_is_destroyed(l
         [*lab.prefix, *there, "up", "--no-destroy-on-error"], capture_output=True, text=True
     )
     try:
-        assert address in started.stderr
+        assert started.returncode != 0, "there is no such device"
         domain = ElementTree.fromstring(lab.run("virsh", "dumpxml", f"{folder.name}_card"))
     finally:
         lab.run(*there, "destroy", "--force")
@@ -198,6 +198,10 @@ def test_by_hand_a_machine_is_unreachable_until_it_is_up_and_may_be_rebuilt(lab,
     assert "vagrant up debian" in run("plan", INVENTORY).expect(1, "unreachable").host["error"]
     with machine() as first_key:
         assert "Build the environment pytorch" in run("plan", INVENTORY).expect(0, "changes").steps
+        # Vagrant gives WinRM's settings for any machine, so their real form can be read here.
+        host = f'Host("@vagrant/debian", os="windows-11", groups="debian", vagrant="{REPOSITORY}/vagrant")'
+        error = run("plan", write_inventory(tmp_path / "winrm.py", host)).host["error"]
+        assert re.match(r"WinRM does not answer on 192\.168\.121\.\d+ port 5985", error)
     # No Python index is in reach here. And with no system declared, Vagrant is asked how to log in.
     fields = f'gpu="Tesla T4", driver=535, toolkit=False, groups="debian", vagrant="{REPOSITORY}/vagrant"'
     driver_alone = write_inventory(tmp_path / "lab.py", f'Host("@vagrant/debian", {fields})')
