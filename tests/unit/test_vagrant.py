@@ -274,8 +274,7 @@ def test_a_machine_that_is_down_is_unreachable_alone(vagrant, tmp_path, capsys, 
 
 def test_a_machine_is_found_at_its_new_address_after_a_reboot(vagrant, catalog, tmp_path, monkeypatch):
     monkeypatch.setattr(session.gevent, "sleep", lambda seconds: None)
-    monkeypatch.setattr(session, "REBOOT_SECONDS", 20)
     monkeypatch.setattr(guests, "_SECONDS_BETWEEN_QUESTIONS", 0)
     with open_fleet([Host("@vagrant/a", os="debian-12")], catalog, tmp_path, print, Options()) as fleet:
-        fleet.runs[0].session.reboot("old")
+        fleet.runs[0].session.reboot("old", minutes=0.3)
     assert ["Port 2" in call["configuration"] for call in vagrant.calls("ssh")] == [False, True]

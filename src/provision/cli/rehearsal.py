@@ -13,6 +13,7 @@ from provision.cli import render
 from provision.cli.commands import Invocation
 from provision.cli.console import messages, results, say
 from provision.cli.junit import junit_document
+from provision.cli.tables import clock
 from provision.engine.log import new_log_folder
 from provision.engine.report import Status, exit_code
 from provision.problems import InvalidInput, Problem
@@ -90,7 +91,7 @@ def _stage_table(rehearsals: Sequence[Rehearsal]) -> Table:
 def _cell(stage: Stage | None) -> Text:
     if stage is None:
         return Text("-")
-    return Text(f"ok {render.clock(stage.seconds)}", "green") if stage.ok else Text("failed", "red")
+    return Text(f"ok {clock(stage.seconds)}", "green") if stage.ok else Text("failed", "red")
 
 
 def _tell_kept(console: Console, twins: Sequence[Kept]) -> None:

@@ -15,7 +15,7 @@ from pyinfra.api import Host as PyinfraHost
 from pyinfra.api import State
 
 from provision.catalog import Catalog
-from provision.engine.connectors import OpenSshConnector, ShellConnector
+from provision.engine.connectors import ShellConnector
 from provision.engine.errors import Unreachable
 from provision.engine.linux_session import LinuxSession
 from provision.engine.log import HostLog
@@ -172,31 +172,44 @@ class _Absent(ShellConnector):
         raise Unreachable(self.why)
 
 
-class _LinuxGuest(LinuxSession):
+class _Guest(Session):
+    machine: Machine
+    is_rebooting = False
+
+    def reboot(self, boot_id: str, minutes: float) -> None:
+        self.is_rebooting = True
+        try:
+            super().reboot(boot_id, minutes)
+        finally:
+            self.is_rebooting = False
+
+    def close(self) -> None:
+        """A reboot calls this before each try."""
+        super().close()
+        if self.is_rebooting and self.machine.locate_again():
+            self._follow()
+
+    def _follow(self) -> None:
+        """ssh needs no telling: each connection reads its settings afresh."""
+
+
+class _LinuxGuest(_Guest, LinuxSession):
     def __init__(self, machine: Machine, state: State, host: PyinfraHost, log: HostLog) -> None:
-        super().__init__(machine.spec, state, host, log)
+        LinuxSession.__init__(self, machine.spec, state, host, log)
         self.machine = machine
         if machine.absence:
             self.connector = host.connector = _Absent(state, host, machine.absence)
 
-    def close(self) -> None:
-        """A reboot calls this before each try. The next connection reads the settings afresh."""
-        super().close()
-        if isinstance(self.connector, OpenSshConnector):
-            self.machine.locate_again()
 
-
-class _WindowsGuest(WindowsSession):
+class _WindowsGuest(_Guest, WindowsSession):
     def __init__(self, machine: Machine, state: State, host: PyinfraHost, log: HostLog) -> None:
-        super().__init__(machine.spec, state, host, log)
+        WindowsSession.__init__(self, machine.spec, state, host, log)
         self.machine = machine
 
-    def close(self) -> None:
-        super().close()
-        if self.machine.locate_again():
-            self.spec = self.machine.spec
-            vars(self.connector).pop("client", None)  # it holds the old address
-            self.configure()
+    def _follow(self) -> None:
+        self.spec = self.machine.spec
+        vars(self.connector).pop("client", None)  # it holds the old address
+        self._configure()
 
 
 def guest_sessions(

@@ -61,7 +61,7 @@ class Trial:
         run.session.log.write("== Rebooting the twin")
         run.session.gain_root()
         try:
-            run.session.reboot(run.target.snapshot.boot_id)
+            run.session.reboot(run.target.snapshot.boot_id, self.options.reboot_minutes)
         except (StepFailed, NeedsPerson) as error:
             raise Stop(Status.FAILED, f"the reboot failed: {error}") from None
 
