@@ -4,6 +4,12 @@ A key is a pattern for the start of a command, or for "page: first line" of a bl
 """
 
 ELSEWHERE = {
+    r"provision box|provision test .*--backend vagrant": (
+        "vm/test_vagrant.py::test_a_twin_is_applied_rebooted_applied_again_and_destroyed"
+    ),
+    r"vagrant up debian|provision apply inventories/vagrant.*debian": (
+        "vm/test_vagrant.py::test_by_hand_a_machine_is_unreachable_until_it_is_up_and_may_be_rebuilt"
+    ),
     r"scripts/try|provision test (?!.*--backend vagrant)": (
         "slow/test_real_downloads.py::test_the_sandbox_rehearsal_passes_and_leaves_no_twin"
     ),

@@ -351,10 +351,8 @@ def run(arguments: list[str]) -> int:
     except (typer.Abort, KeyboardInterrupt):
         code = INTERRUPTED
     if code == INTERRUPTED:
-        print(
-            "\nInterrupted. A step that had begun on a host runs to its end there; apply again to go on.",
-            file=sys.stderr,
-        )
+        advice = " A step that had begun on a host runs to its end there; apply again to go on."
+        print("\nInterrupted." + advice * (arguments[:1] in (["apply"], ["release"])), file=sys.stderr)
     return int(code)
 
 
