@@ -75,3 +75,36 @@ function Test-OwnRoot {
 function Test-ForeignRoot {
     -not (Test-OwnRoot) -and ((Test-Link $Root) -or (Get-Children $Root))
 }
+
+function Test-ReparsePoint([IO.FileSystemInfo]$Entry) {
+    [bool]($Entry.Attributes -band [IO.FileAttributes]::ReparsePoint)
+}
+
+# The number of the generation that this environment's junction leads to, if it leads to one of its own.
+function Get-LinkedGeneration([string]$Name) {
+    if (-not (Test-Link "$Root\envs\$Name")) { return $null }
+    $target = [string](Get-Item -LiteralPath "$Root\envs\$Name" -ErrorAction SilentlyContinue).Target
+    $isOwn = $target -match '^(.*)[\\/](0|[1-9]\d{0,8})[\\/]?$' -and $Matches[1] -eq (Resolve-Native "$Root\generations\$Name")
+    if ($isOwn) { [int]$Matches[2] } else { $null }
+}
+
+# In bytes, or null if that takes too long or cannot be read. Get-ChildItem would follow junctions, in 5.1.
+function Measure-Tree([string]$Path, [int]$Seconds) {
+    $clock, $total, $folders = [Diagnostics.Stopwatch]::StartNew(), [long]0, (New-Object Collections.Stack)
+    $folders.Push([IO.DirectoryInfo](Resolve-Native $Path))
+    try {
+        while ($folders.Count) {
+            if ($clock.Elapsed.TotalSeconds -gt $Seconds) { return $null }
+            foreach ($entry in $folders.Pop().GetFileSystemInfos()) {
+                if ($entry.Attributes -band [IO.FileAttributes]::ReparsePoint) { continue }
+                if ($entry -is [IO.DirectoryInfo]) { $folders.Push($entry) } else { $total += $entry.Length }
+            }
+        }
+    } catch { return $null }
+    $total
+}
+
+function Find-NvidiaSmi {
+    "$env:SystemRoot\System32\nvidia-smi.exe", "$env:ProgramFiles\NVIDIA Corporation\NVSMI\nvidia-smi.exe" |
+        Where-Object { Test-Path -LiteralPath $_ } | Select-Object -First 1
+}

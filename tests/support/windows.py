@@ -30,6 +30,13 @@ MACHINE = {
     "free": 10**11,
     "driver": None,
     "process": "G",
+    # An idle host: the kernel, the WinRM login, and a login screen.
+    "processes": [
+        {"pid": 4, "name": "System", "session": 0},
+        {"pid": 500, "name": "wsmprovhost.exe", "session": 0, "user": "admin", "sid": "S-1-5-21-1-1001"},
+        {"pid": 600, "name": "LogonUI.exe", "session": 1, "user": "Système", "sid": "S-1-5-18"},
+        {"pid": 700, "name": "dwm.exe", "session": 1, "user": "DWM-1", "sid": "S-1-5-90-0-1", "gpu": "C+G"},
+    ],
 }
 # A sandbox ends with the thread that started it, so that thread must last.
 _STARTER = ThreadPoolExecutor(1)
@@ -48,6 +55,8 @@ class WindowsHost:
         for name in ("whoami.exe", "icacls.exe", "certutil.exe", "taskkill.exe", "nvidia-smi.exe"):
             (self.c / "Windows/System32" / name).write_text(shim(name))
             (self.c / "Windows/System32" / name).chmod(0o755)
+        if machine.get("driver"):
+            shutil.copy(libcuda, self.c / "Windows/System32/nvcuda.dll")
         (self.state / "calls").touch()
         (self.state / "machine.json").write_text(json.dumps(MACHINE | machine))
         (self.state / "registry.json").write_text(json.dumps({ENVIRONMENT: {"Path": ["ExpandString", PATH]}}))

@@ -8,16 +8,17 @@ from pyinfra.api.operation import OperationMeta
 
 from provision.engine.errors import LoginRefused, StepFailed, Stop, Unreachable
 from provision.engine.log import HostLog
+from provision.engine.occupants import Occupants
 from provision.engine.report import Status
 from provision.engine.session import Session, attach
 from provision.engine.winrm.client import NEEDS_ADMINISTRATOR, ScriptFailed
 from provision.engine.winrm.connector import WinRMConnector
 from provision.operations import facts, remote
-from provision.operations.windows import commands
+from provision.operations.windows import commands, processes
 from provision.operations.windows.steps import operation_for
 from provision.platforms.steps import Step
 from provision.platforms.windows import authorities
-from provision.snapshot import Snapshot
+from provision.snapshot import Snapshot, SnapshotError
 from provision.snapshot.windows import NotAdministrator, parse_windows_snapshot, windows_snapshot_script
 from provision.spec import Host, WinRM
 from provision.spec.secrets import MissingSecret
@@ -49,13 +50,22 @@ class WindowsSession(Session):
 
     def snapshot(self, sections: Sequence[str] = ()) -> Snapshot:
         self._configure()
-        call = windows_snapshot_script(self.spec.interpreters, list(authorities(self.spec)))
+        call = windows_snapshot_script(
+            self.spec.interpreters, list(authorities(self.spec)), measures=not sections
+        )
         self.log.write(f"$ {call}")
         try:
             return parse_windows_snapshot(remote.run_script(self.host, call, facts.SECONDS)[1])
         except NotAdministrator:
             user = self.host.connector.data.get("winrm_user")
             raise LoginRefused(f"the account {user} {NEEDS_ADMINISTRATOR}") from None
+
+    def occupants(self) -> Occupants:
+        self._configure()
+        output = self.run(processes.OCCUPANTS, facts.SECONDS)
+        if "provision-occupants-end" not in output:
+            raise SnapshotError(f"it could not be told who is using the host: {output.strip()[-400:]}")
+        return Occupants(processes.tagged(output, "job"), processes.tagged(output, "user"))
 
     def await_turn(self, announce: Callable[[str], None]) -> None:
         self._configure()

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from provision.layout import AKMODS_MACROS, CUDA_PROFILE, CUDNN_LINKER_FILE, ROOT
-from provision.platforms import steps
+from provision.platforms import steps, windows_libraries, windows_releases, windows_steps
 from provision.platforms.steps import InstallPackages, KeepDriver, Step
 from provision.platforms.target import Plan, Target
 from provision.snapshot import faults
@@ -32,6 +32,8 @@ def _driver_works(target: Target) -> bool:
     installed, snapshot = target.request.installed, target.snapshot
     if target.request.driver_fixed_by or (installed.driver_works and not installed.stale):
         return True
+    if snapshot.windows:
+        return target.without_gpu
     version = installed.driver.version if installed.driver else None
     return not (
         version is None
@@ -90,22 +92,24 @@ def record_before(target: Target, planned: Sequence[Step]) -> Record | None:
     broken = {e.name for e in built if (found := snapshot.environments.get(e.interpreter)) and not found.runs}
     links = {e.name: history.links.get(e.name) for e in built if e.name not in broken}
     files = {path: snapshot.files.get(path) for path in _selections(planned)}
+    files |= dict.fromkeys(_joining_the_path(target, planned))
     homes = {
         step.home: (home.nvcc, home.compiler, home.cudnn_library)
         for step in planned
         if isinstance(step, steps.LinkToolkit) and (home := snapshot.cuda_homes.get(step.home))
     }
     installs = _toolkit_packages(target, planned)
-    displaces = bool(target.changes_driver or links or files or homes)
-    if history.is_unreadable or snapshot.windows or not (displaces or installs or broken):
+    changes_driver = windows_releases.replaces_driver(target) if snapshot.windows else target.changes_driver
+    displaces = bool(changes_driver or links or files or homes)
+    if history.is_unreadable or not (displaces or installs or broken):
         return None
     names = tuple(entry.name or "" for entry in target.request.spec.framework)
     toolkit = wanted_toolkit(target.request, target.stack)
     cuda = str(toolkit.cuda) if toolkit else None
-    has_passed = record.state == "settled" or (record.previous is None and target.changes_driver)
+    has_passed = record.state == "settled" or (record.previous is None and changes_driver)
     point = record.previous
     if displaces and has_passed and _driver_works(target):
-        point = Point(target.request.system.id, present_driver(target))
+        point = Point(target.request.system.id, present_driver(target), files=_cudnns_in_use(target, record))
     if point:
         # What the inventory has dropped since the last change belonged to that stack too.
         dropped = {n: history.links[n] for n in record.environments if n in history.links and n not in names}
@@ -133,6 +137,26 @@ def _selections(planned: Sequence[Step]) -> Iterator[str]:
             step.path in (CUDA_PROFILE, AKMODS_MACROS) or step.path.startswith(f"{ROOT}/builds/")
         ):
             yield step.path
+
+
+def _joining_the_path(target: Target, planned: Sequence[Step]) -> list[str]:
+    """Windows chooses by its PATH. Among the record's files, a folder that was not on it is None."""
+    toolkit = target.stack.toolkit
+    if not toolkit or not any(
+        isinstance(s, windows_steps.ExtendPath | windows_steps.InstallToolkit) for s in planned
+    ):
+        return []
+    return windows_libraries.not_on_path(
+        target.snapshot, windows_libraries.dll_folders(target.snapshot, toolkit)
+    )
+
+
+def _cudnns_in_use(target: Target, record: Record) -> dict[str, str]:
+    """On Windows. Each folder names itself, which keeps it from being pruned."""
+    if not target.snapshot.windows:
+        return {}
+    folders = windows_libraries.own_cudnns_in_use(target.snapshot, record.environments, bool(record.toolkit))
+    return {folder: folder for folder in folders}
 
 
 def _toolkit_packages(target: Target, planned: Sequence[Step]) -> dict[str, tuple[str, ...]]:

@@ -12,6 +12,7 @@ from provision.text import size
 from provision.versions import Dotted
 
 _FOREIGN, _FOR_ROLLBACK = "provision did not make it", "--rollback needs it"
+_OF_AN_INSTALLER = "NVIDIA's installer made it; uninstall it in Windows"
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ def _why_kept(is_ours: bool, is_needed: bool) -> str | None:
 
 def _is_under(path: str, folder: str) -> bool:
     """By the last parts, since the snapshot has real paths, and /opt may be a link to another disk."""
+    if not folder.startswith("/"):
+        path, folder = path.lower(), folder.lower()
     ending = "/".join(folder.replace("\\", "/").split("/")[-3:])
     return f"/{ending}/" in path.replace("\\", "/").replace("\n", "/") + "/"
 
@@ -105,6 +108,10 @@ def _toolkits(target: Target, point: Point | None) -> Iterator[Leftover]:
     versions = {found.home: found.version for found in target.snapshot.toolkits}
     for item in target.snapshot.history.stored:
         if item.kind != "toolkit" or (cuda := versions.get(item.path)) is None:
+            continue
+        if target.snapshot.windows:
+            if not (target.stack.toolkit and target.stack.toolkit.cuda == cuda):
+                yield Leftover(item, f"CUDA toolkit {cuda}", _OF_AN_INSTALLER)
             continue
         packages = record.toolkit_packages.get(str(cuda), ()) if record else ()
         # One that was found there is verified along with the stack, and so is no leftover.

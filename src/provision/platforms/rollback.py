@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from provision.layout import generation_path
-from provision.platforms import steps
+from provision.platforms import steps, windows_way_back
 from provision.platforms.apt import PINS_FILE
 from provision.platforms.driver_packages import held_kernels
 from provision.platforms.linux import Linux
@@ -34,9 +34,12 @@ def plan_rollback(target: Target) -> Plan:
     elif point.os != system.id:
         result.conflicts.append(f"The earlier stack was for {point.os}, and the host now runs {system.name}.")
     else:
-        result.steps += _files(target, point)
+        is_windows = target.snapshot.windows is not None
+        result.steps += (
+            windows_way_back.path_steps(target, point, _AS_BEFORE) if is_windows else _files(target, point)
+        )
         if point.driver and not target.request.driver_fixed_by:
-            _add_driver(target, result, point.driver)
+            (windows_way_back.add_driver if is_windows else _add_driver)(target, result, point.driver)
         _add_cuda_homes(target, result, point)
         _add_links(target, result, point)
         result.steps.sort(key=lambda step: isinstance(step, Reboot))

@@ -7,10 +7,18 @@ from collections.abc import Iterator
 
 from provision.catalog.schema import System
 from provision.layout import WINDOWS_ROOT, cudnn_path, uv_path
-from provision.platforms import environments, network, updates, windows_libraries
+from provision.platforms import (
+    environments,
+    network,
+    updates,
+    windows_libraries,
+    windows_releases,
+    windows_way_back,
+)
 from provision.platforms.steps import Reboot, Step
 from provision.platforms.target import Plan, Platform, Target
 from provision.platforms.toolkit import LICENCE
+from provision.platforms.windows_releases import NVIDIA
 from provision.platforms.windows_steps import (
     Delivery,
     ExtendPath,
@@ -31,7 +39,7 @@ from provision.text import listed
 from provision.versions import Dotted
 
 GB = 10**9
-_NVIDIA, _MICROSOFT = "NVIDIA Corporation", "Microsoft Corporation"
+_MICROSOFT = "Microsoft Corporation"
 # Programs built with Visual Studio 2022 17.10 or later are widely reported to crash on an older one.
 _OLDEST_RUNTIME = Dotted("14.40")
 # The names of devices, and any with a dot at its end.
@@ -64,6 +72,10 @@ class Windows(Platform):
                 steps += layer(target)
             except Refused as refusal:
                 plan.conflicts.append(str(refusal))
+        if steps and isinstance(steps[0], InstallDriver):
+            steps[:0] = windows_way_back.keeping(target, plan)
+        elif target.upgrades_driver and not windows_releases.replaces_driver(target):
+            plan.lasting_warnings.append(updates.why_no_upgrade(target))
         downloads = any(
             isinstance(step, Delivery | InstallPython) for step in steps
         ) or environments.to_build(target)
@@ -132,21 +144,12 @@ def _payload(target: Target, role: str, known: Payload | None, lack: str, signer
 def _driver(target: Target) -> Iterator[Step]:
     request, driver, state = target.request, target.stack.driver, target.snapshot.windows
     # After an installer has asked for a reboot, the version that Windows reports may still be the old one.
-    if (
-        request.driver_fixed_by
-        or target.without_gpu
-        or driver.same_choice(request.installed.driver)
-        or (state and state.installer_asks_reboot)
-    ):
+    if not windows_releases.replaces_driver(target) or (state and state.installer_asks_reboot):
         return
-    kind = request.windows_driver_kind
-    row = request.catalog.windows_drivers.get((kind, driver.branch))
-    known = (
-        Payload(f"{network.address_of(target, 'windows_driver')}/{row.path}", signer=_NVIDIA) if row else None
-    )
-    payload = _payload(target, "driver", known, f"the {kind} driver of branch {driver.branch}", _NVIDIA)
-    named = re.search(r"(?<![\d.])\d{3}\.\d\d(?!\d)", payload.name)
-    if named and (branch := branch_of(Dotted(named[0]))) != driver.branch:
+    kind, known = request.windows_driver_kind, windows_releases.catalog_installer(target, driver.branch)
+    payload = _payload(target, "driver", known, f"the {kind} driver of branch {driver.branch}", NVIDIA)
+    named = windows_releases.version_in_name(payload)
+    if named and (branch := branch_of(named)) != driver.branch:
         offered = sorted(offer.branch for offer in request.system.driver)
         raise Refused(
             f"The stack needs driver {driver.branch}, but {payload.name} is of branch {branch}. "
@@ -155,6 +158,7 @@ def _driver(target: Target) -> Iterator[Step]:
     old = request.installed.driver
     yield InstallDriver(
         branch=driver.branch,
+        newer_than=old.version if old and target.upgrades_driver else None,
         payload=payload,
         variables=network.variables(target),
         reason=(
@@ -163,7 +167,7 @@ def _driver(target: Target) -> Iterator[Step]:
             else f"the {listed(c.name for c in request.cards)} has none"
         )
         + f", from {payload.name}",
-        space={WINDOWS_ROOT: 4 * GB},
+        space={WINDOWS_ROOT: 5 * GB},
         licence="NVIDIA's driver licence",
     )
     yield Reboot(
@@ -194,7 +198,7 @@ def _toolkit(target: Target) -> Iterator[Step]:
         return
     row = catalog.windows_cudas.get(toolkit.cuda)
     known = Payload(f"{network.address_of(target, 'windows_cuda')}/{row.path}", row.sha256) if row else None
-    payload = _payload(target, "cuda", known, f"CUDA toolkit {toolkit.cuda}", _NVIDIA)
+    payload = _payload(target, "cuda", known, f"CUDA toolkit {toolkit.cuda}", NVIDIA)
     named = re.search(r"cuda[_-](\d{1,2}\.\d)(?!\d)", payload.name, re.IGNORECASE)
     if named and (cuda := Dotted(named[1])) != toolkit.cuda:
         is_offered = any(cuda in offer.versions for offer in target.request.system.toolkit)

@@ -1,8 +1,8 @@
 """Where a toolkit's DLLs are on Windows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from provision.layout import cudnn_path
+from provision.layout import cudnn_path, environment_path, interpreter_path
 from provision.snapshot import Snapshot
 from provision.solver import Toolkit
 from provision.versions import Dotted
@@ -35,3 +35,17 @@ def not_on_path(snapshot: Snapshot, folders: Sequence[str]) -> list[str]:
         for entry in (snapshot.windows.path if snapshot.windows else ())
     }
     return [folder for folder in folders if folder.lower() not in present]
+
+
+def on_path(snapshot: Snapshot, folders: Sequence[str]) -> list[str]:
+    absent = not_on_path(snapshot, folders)
+    return [folder for folder in folders if folder not in absent]
+
+
+def own_cudnns_in_use(snapshot: Snapshot, environments: Iterable[str], had_toolkit: bool) -> list[str]:
+    """The folders of DLLs that these environments name. A toolkit's own was the last to join the PATH."""
+    own = [rf"{item.path}\bin" for item in snapshot.history.stored if item.kind == "cudnn"]
+    interpreters = (interpreter_path(environment_path(name, "windows"), "windows") for name in environments)
+    startups = " ".join(found.startup for path in interpreters if (found := snapshot.environments.get(path)))
+    latest = [entry for entry in (snapshot.windows.path if snapshot.windows else ()) if entry in own][-1:]
+    return [folder for folder in own if ascii(folder) in startups or (had_toolkit and folder in latest)]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from provision.platforms.steps import Step
+from provision.platforms.steps import Reboot, Step
 from provision.versions import Dotted
 
 
@@ -45,10 +45,36 @@ class Delivery(Step):
 @dataclass(frozen=True, kw_only=True)
 class InstallDriver(Delivery):
     branch: int
+    newer_than: Dotted | None = None  # in an upgrade within the branch
 
     @property
     def name(self) -> str:
-        return f"Install driver {self.branch}"
+        return f"{'Upgrade' if self.newer_than else 'Install'} driver {self.branch}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeepInstaller(Delivery):
+    version: Dotted
+    is_optional: bool = field(compare=False)
+    may_return = True
+
+    @property
+    def name(self) -> str:
+        return f"Keep the installer of driver {self.version}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunKeptInstaller(Step):
+    version: Dotted
+
+    @property
+    def name(self) -> str:
+        return f"Restore driver {self.version}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RebootFirst(Reboot):
+    """It ends an earlier installation. The next one may ask for its own, which is then no repetition."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +113,15 @@ class ExtendPath(Step):
     @property
     def name(self) -> str:
         return "Put CUDA and cuDNN on the machine's PATH"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShortenPath(Step):
+    folders: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return "Take the newer CUDA and cuDNN off the machine's PATH"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,8 +19,7 @@ function Read-Cards {
 }
 
 function Read-Gpus {
-    $program = "$env:SystemRoot\System32\nvidia-smi.exe", "$env:ProgramFiles\NVIDIA Corporation\NVSMI\nvidia-smi.exe" |
-        Where-Object { Test-Path -LiteralPath $_ } | Select-Object -First 1
+    $program = Find-NvidiaSmi
     if (-not $program) { return @{ list = ''; processes = '' } }
     $query = '--query-gpu=pci.bus_id,pci.device_id,driver_version,name'
     $list = Invoke-Program $program '--format=csv,noheader', "$query,compute_cap" 20
@@ -128,5 +127,6 @@ $path = [string](Get-RegistryValue $MachineEnvironment Path)
         Get-Item -LiteralPath "HKLM:\SOFTWARE\Microsoft\SystemCertificates\ROOT\Certificates\$_" -ErrorAction SilentlyContinue
     })
     free = (Get-CimInstance Win32_LogicalDisk -Filter "DeviceID = 'C:'").FreeSpace
+    history = Read-History $toolkits
     pending_reboot = Test-PendingReboot; reboot_asked_in = Read-Text "$Root\reboot-asked-in"
 })

@@ -8,8 +8,10 @@ from typing import Any
 from provision.layout import WINDOWS_ROOT
 from provision.shell import PowerShell
 from provision.snapshot import model
+from provision.snapshot.history import History
 from provision.snapshot.model import Snapshot
 from provision.snapshot.parser import PORTABLE_CHASSIS, SnapshotError, parse_distributions, parse_gpus
+from provision.snapshot.windows_history import windows_history
 from provision.versions import Dotted, natural_key
 
 _FIRST_WINDOWS_11 = 22000
@@ -22,9 +24,14 @@ class NotAdministrator(SnapshotError):
     pass
 
 
-def windows_snapshot_script(interpreters: Sequence[str] = (), thumbprints: Sequence[str] = ()) -> PowerShell:
+def windows_snapshot_script(
+    interpreters: Sequence[str] = (), thumbprints: Sequence[str] = (), measures: bool = False
+) -> PowerShell:
+    """`measures` adds the sizes of what is stored, which only a plan shows."""
     return PowerShell(
-        "snapshot/windows.ps1", given={"Interpreters": interpreters, "Thumbprints": thumbprints}
+        "snapshot/windows.ps1",
+        libraries=["snapshot/windows-history.ps1"],
+        given={"Interpreters": interpreters, "Thumbprints": thumbprints, "Measures": measures},
     )
 
 
@@ -63,7 +70,15 @@ def _snapshot(facts: dict[str, Any]) -> Snapshot:
         for t in facts["toolkits"]
         if t["version"]
     }
+    # A card without it needs the installer, whatever the others have.
+    loaded = min(versions) if versions and len(versions) == len(cards) else None
+    asks_reboot = facts["reboot_asked_in"] == facts["boot"] or any(
+        c["problem"] == _NEEDS_RESTART for c in cards
+    )
+    # As on Linux, it is no part of a saved snapshot.
+    history = facts.pop("history", None)
     return Snapshot(
+        history=windows_history(history, loaded, asks_reboot) if history else History(),
         sections={"windows": json.dumps(facts)},
         os_id="windows",
         os_version=f"server-{_SERVERS.get(build, build)}" if facts["server"] else client,
@@ -87,8 +102,7 @@ def _snapshot(facts: dict[str, Any]) -> Snapshot:
             for card in cards
         ),
         gpus=parse_gpus(facts["gpus"]["list"]),
-        # A card without it needs the installer, whatever the others have.
-        loaded_version=min(versions) if versions and len(versions) == len(cards) else None,
+        loaded_version=loaded,
         toolkits=tuple(toolkit for toolkit, lacks in toolkits.items() if not lacks),
         cudnns=tuple(_cudnn(c) for c in facts["cudnns"] if c["version"]),
         environments={found["interpreter"]: _environment(found) for found in facts["environments"]},
@@ -102,8 +116,7 @@ def _snapshot(facts: dict[str, Any]) -> Snapshot:
             path=tuple(filter(None, facts["path"].split(";"))),
             trusted=frozenset(facts["trusted"]),
             pending_reboot=facts["pending_reboot"],
-            installer_asks_reboot=facts["reboot_asked_in"] == facts["boot"]
-            or any(c["problem"] == _NEEDS_RESTART for c in cards),
+            installer_asks_reboot=asks_reboot,
             # Type C+G is any program with a window.
             computing=bool(re.search(r": *C\s*$", facts["gpus"]["processes"], re.MULTILINE)),
         ),

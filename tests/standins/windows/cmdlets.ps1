@@ -12,6 +12,11 @@ function global:Get-CimInstance($Class, $Filter) {
                LastBootUpTime = [DateTime]::UnixEpoch.AddSeconds($machine.boot) }
         }
         Win32_SystemEnclosure { @{ ChassisTypes = @($machine.chassis) } }
+        Win32_Process {
+            $machine.processes | ForEach-Object {
+                @{ ProcessId = [uint32]$_.pid; Name = $_.name; SessionId = [uint32]$_.session; ExecutablePath = $_.path; CommandLine = $_.command }
+            }
+        }
         Win32_LogicalDisk { @{ FreeSpace = $machine.free } }
         Win32_PnPEntity {
             $cards | ForEach-Object { @{ DeviceID = $_; CompatibleID = 'PCI\VEN_10DE', 'PCI\CC_0300'; ConfigManagerErrorCode = 0 } }
@@ -25,6 +30,22 @@ function global:Get-CimInstance($Class, $Filter) {
         }
     }
     $rows | ForEach-Object { [pscustomobject]$_ }
+}
+
+function global:Invoke-CimMethod {
+    [CmdletBinding()] param($InputObject, [ValidateSet('GetOwner', 'GetOwnerSid')]$MethodName)
+    $process = (Read-State machine).processes | Where-Object { $_.pid -eq $InputObject.ProcessId }
+    if (-not $process.user) { return Write-Error 'Zugriff verweigert' }
+    [pscustomobject]($MethodName -eq 'GetOwner' ? @{ User = $process.user } : @{ Sid = $process.sid })
+}
+
+function global:Get-Process {
+    foreach ($process in (Read-State machine).processes) {
+        [pscustomobject]@{ Id = [int]$process.pid; Files = $process.modules } | Add-Member -PassThru ScriptProperty Modules {
+            if (-not $this.Files) { throw 'Zugriff verweigert' }
+            $this.Files | ForEach-Object { [pscustomobject]@{ FileName = $_ } }
+        }
+    }
 }
 
 function global:Get-Item {

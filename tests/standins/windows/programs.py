@@ -70,7 +70,9 @@ def nvidia_smi(*arguments):
     if not machine["driver"]:
         sys.exit(9)
     if "PIDS" in arguments:
-        print(f"    Type    : C+G\r\n    Type    : {machine['process']}\r")
+        on_gpu = [(p["pid"], p["gpu"]) for p in machine["processes"] if "gpu" in p]
+        for pid, kind in [*on_gpu, (7777, machine["process"])] * 2:
+            print(f"    Process ID    : {pid}\r\n        Type    : {kind}\r\n        Name    : N/A\r")
         return
     for bus in "AB":
         print(f"00000000:0{bus}:00.0, 0x{machine['card'].upper()}10DE, {machine['driver']}, NVIDIA card\r")
@@ -82,7 +84,8 @@ def setup(path, *arguments):
     time.sleep(does.get("seconds", 0))
     if "driver" in does:
         shutil.copy("/standins-built/libcuda.so", native(r"C:\Windows\System32\nvcuda.dll"))
-        change("machine", **{"driver_after_reboot" if does.get("exit") == 1 else "driver": does["driver"]})
+        at_once = {} if does.get("exit") == 1 else {"driver": does["driver"]}
+        change("machine", driver_after_reboot=does["driver"], **at_once)
     if "runtime" in does:
         key = r"HKLM:\SOFTWARE\Microsoft\VisualStudio\14.0\VC\Runtimes\x64"
         change("registry", **{key: {"Version": ["String", does["runtime"]]}})

@@ -10,19 +10,25 @@ from provision.operations.commands import Commands
 from provision.operations.windows.commands import ReadBack, Task, Upload, read_host, script
 from provision.platforms.windows import has_runtime
 from provision.platforms.windows_libraries import has_cudnn
+from provision.platforms.windows_releases import NVIDIA
 from provision.platforms.windows_steps import (
     Delivery,
     InstallDriver,
     InstallRuntime,
     InstallToolkit,
+    KeepInstaller,
+    RunKeptInstaller,
     UnpackCudnn,
 )
 from provision.snapshot import Snapshot
+from provision.snapshot.windows_history import unlabelled_name
 from provision.solver.observe import branch_of
 from provision.text import listed
 
 _REBOOT_NEEDED, _NEWER_IS_INSTALLED = 3010, 1638
 _INSTALLER_MINUTES = 60
+# To this installer, 1 is success too.
+_DRIVER_CALL = {"Arguments": ["-s", "-noreboot", "-noeula", "Display.Driver"], "Success": [0], "Reboot": [1]}
 
 
 @operation()
@@ -30,14 +36,44 @@ def driver(step: InstallDriver) -> Commands:
     """A driver of this branch, or one that waits for its reboot."""
 
     def holds(snapshot: Snapshot) -> bool:
-        is_waiting = snapshot.windows is not None and snapshot.windows.installer_asks_reboot
-        return is_waiting or (
-            snapshot.loaded_version is not None and branch_of(snapshot.loaded_version) == step.branch
+        loaded = snapshot.loaded_version
+        return _awaits_reboot(snapshot) or (
+            loaded is not None and branch_of(loaded) == step.branch and loaded > (step.newer_than or ())
         )
 
-    arguments = ["-s", "-noreboot", "-noeula", "Display.Driver"]
-    # To this installer, 1 is success too.
-    yield from _delivered(step, holds, _driver_found, "install", Arguments=arguments, Success=[0], Reboot=[1])
+    before = read_host(host)
+    if holds(before):
+        host.noop("it is installed")
+        return
+    yield from _fetched_for(step, "driver", KeptName=unlabelled_name(before.loaded_version), **_DRIVER_CALL)
+    yield _read_back(step.payload.name, holds, _driver_found)
+
+
+@operation()
+def kept_installer(step: KeepInstaller) -> Commands:
+    """The installer of this driver, checked and on the host."""
+    if str(step.version) in read_host(host).history.kept_packages:
+        host.noop("it is kept")
+    else:
+        yield from _fetched_for(step, "driver-keep", Version=str(step.version), IsOptional=step.is_optional)
+
+
+@operation()
+def restored_driver(step: RunKeptInstaller) -> Commands:
+    """This very driver, from its kept installer, or one that waits for its reboot."""
+
+    def holds(snapshot: Snapshot) -> bool:
+        return _awaits_reboot(snapshot) or snapshot.loaded_version == step.version
+
+    if holds(read_host(host)):
+        host.noop(f"driver {step.version} is installed")
+        return
+    name = f"{step.version}.exe"
+    file = rf"{WINDOWS_ROOT}\rollback\installers\{name}"
+    yield Task(
+        script("driver-restore", name, File=file, Signer=NVIDIA, Minutes=_INSTALLER_MINUTES, **_DRIVER_CALL)
+    )
+    yield _read_back(name, holds, _driver_found)
 
 
 @operation()
@@ -77,6 +113,10 @@ def cudnn(step: UnpackCudnn) -> Commands:
     yield from _delivered(step, holds, _cudnns_found, "cudnn", Folder=step.path)
 
 
+def _awaits_reboot(snapshot: Snapshot) -> bool:
+    return snapshot.windows is not None and snapshot.windows.installer_asks_reboot
+
+
 def _driver_found(snapshot: Snapshot) -> str:
     return f"driver {snapshot.loaded_version}" if snapshot.loaded_version else "a card without a driver"
 
@@ -109,6 +149,12 @@ def _delivered(
     if holds(read_host(host)):
         host.noop("it is installed")
         return
+    yield from _fetched_for(step, name, **given)
+    yield _read_back(step.payload.name, holds, found)
+
+
+def _fetched_for(step: Delivery, name: str, **given: object) -> Commands:
+    """Runs the script `name` with the step's file."""
     payload = step.payload
     file = rf"{WINDOWS_ROOT}\downloads\{payload.name_on_host(step.suffix)}"
     if payload.is_on_controller:
@@ -116,5 +162,8 @@ def _delivered(
     url = None if payload.is_on_controller else payload.origin
     given |= {"Sha256": payload.sha256, "Signer": payload.signer, "Minutes": _INSTALLER_MINUTES}
     yield Task(script(name, payload.name, File=file, Url=url, Variables=dict(step.variables), **given))
-    complaint = f"{payload.name} ended well, but what it should have installed is not on the host"
-    yield ReadBack(holds, lambda snapshot: f"{complaint}, which has {found(snapshot)}")
+
+
+def _read_back(file: str, holds: Callable[[Snapshot], bool], found: Callable[[Snapshot], str]) -> ReadBack:
+    complaint = f"{file} ended well, but what it should have installed is not on the host"
+    return ReadBack(holds, lambda snapshot: f"{complaint}, which has {found(snapshot)}")

@@ -5,17 +5,20 @@ from typing import Any
 
 from pyinfra.api.operation import OperationMeta
 
-from provision.operations.windows import environment, installers, machine
+from provision.operations.windows import environment, history, installers, machine, pruning
 from provision.platforms import steps, windows_steps
 
 _TAKING_THE_STEP: dict[type[steps.Step], Callable[..., OperationMeta]] = {
     windows_steps.InstallDriver: installers.driver,
+    windows_steps.KeepInstaller: installers.kept_installer,
+    windows_steps.RunKeptInstaller: installers.restored_driver,
     windows_steps.InstallToolkit: installers.toolkit,
     windows_steps.InstallRuntime: installers.runtime,
     windows_steps.UnpackCudnn: installers.cudnn,
     windows_steps.InstallPython: environment.python,
     steps.InstallUv: environment.uv,
     steps.BuildEnvironment: environment.built,
+    steps.Prune: pruning.pruned,
 }
 
 
@@ -23,6 +26,12 @@ def operation_for(step: steps.Step) -> tuple[Callable[..., OperationMeta], tuple
     match step:
         case windows_steps.ExtendPath():
             return machine.on_path, (step.folders,)
+        case windows_steps.ShortenPath():
+            return machine.off_path, (step.folders,)
+        case steps.Remember():
+            return history.recorded, (step.record,)
+        case steps.LinkEnvironment():
+            return history.linked_environment, (step.environment, step.generation)
         case windows_steps.TrustAuthority():
             return machine.trusted, (step.certificates,)
     return _TAKING_THE_STEP[type(step)], (step,)

@@ -1,4 +1,4 @@
-# Given.Action is python, build, link or discard, as in environment.sh.
+# Given.Action is python, build, link, unlink or discard, as in environment.sh.
 $settings = $Given.Variables
 
 function Invoke-Uv {
@@ -57,6 +57,8 @@ function Build-Generation([string]$Generation) {
     Invoke-Uv pip install --python $python --compile-bytecode @source
     Write-Text "$Generation\Lib\site-packages\_provision_startup.py" $settings.STARTUP
     Write-Text "$Generation\Lib\site-packages\_provision_startup.pth" "$($settings.STARTUP_CALL)`n"
+    # Measured once, since that is too slow for every plan.
+    Write-Text "$Generation\bytes.txt" (Measure-Tree $Generation 120)
 }
 
 switch ($Given.Action) {
@@ -77,10 +79,13 @@ switch ($Given.Action) {
         if ($old.Exists -and -not (Test-Link $link)) {
             throw "$link was not made by provision, so it is left alone"
         }
-        Remove-Item -LiteralPath "$($Given.Generation)\unlinked"
+        Remove-Tree "$($Given.Generation)\unlinked"
         # Remove-Item would follow the junction, in 5.1.
         if ($old.Exists) { $old.Delete() }
         $null = New-Item -ItemType Junction -Path $link -Value $Given.Generation
+    }
+    unlink {
+        if ($null -ne (Get-LinkedGeneration $Given.Name)) { Remove-Tree "$Root\envs\$($Given.Name)" }
     }
     discard { Remove-Generation $Given.Generation }
 }

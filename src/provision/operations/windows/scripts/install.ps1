@@ -1,2 +1,3 @@
 Get-Payload
 Invoke-Installer
+Remove-Payload

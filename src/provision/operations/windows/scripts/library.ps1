@@ -1,4 +1,5 @@
 # Precedes every script that changes a Windows host.
+$Installers = "$Root\rollback\installers"
 
 function New-OwnFolder([string]$Path) {
     if (-not (Test-OwnRoot)) {
@@ -19,8 +20,22 @@ function Set-Access([string]$Path, [string[]]$Grants = @()) {
     $null = Invoke-Tool icacls.exe (@($Path, '/inheritance:r', '/grant:r', '*S-1-5-32-544:(OI)(CI)F', '*S-1-5-18:(OI)(CI)F') + $Grants)
 }
 
+# Remove-Item would follow junctions, in 5.1. This goes on past a file that is in use, and throws at the end.
+function Remove-Entry([IO.FileSystemInfo]$Entry) {
+    if ($Entry -is [IO.DirectoryInfo] -and -not (Test-ReparsePoint $Entry)) {
+        $failure = $null
+        foreach ($child in $Entry.GetFileSystemInfos()) {
+            try { $child.Delete() } catch { try { Remove-Entry $child } catch { $failure = $_ } }
+        }
+        if ($failure) { throw $failure }
+    }
+    if (-not (Test-ReparsePoint $Entry) -and $Entry.Attributes -band [IO.FileAttributes]::ReadOnly) { $Entry.Attributes = 'Normal' }
+    $Entry.Delete()
+}
+
 function Remove-Tree([string]$Path) {
-    if (Test-Path -LiteralPath $Path) { Remove-Item -LiteralPath $Path -Recurse -Force }
+    $native = Resolve-Native $Path
+    if ([IO.Directory]::Exists($native)) { Remove-Entry ([IO.DirectoryInfo]$native) } elseif ([IO.File]::Exists($native)) { Remove-Entry ([IO.FileInfo]$native) }
 }
 
 function Get-Proxy([Uri]$Address) {
@@ -130,6 +145,9 @@ function Invoke-Installer {
     } elseif ($code -notin $Given.Success) {
         throw ('{0} ended with {1} (0x{1:X8})' -f $name, $code)
     }
+}
+
+function Remove-Payload {
     Remove-Item -LiteralPath $Given.File -Force -ErrorAction SilentlyContinue
 }
 
@@ -142,4 +160,16 @@ function Backup-MachineVariable([string]$Name, [string]$Value) {
 function Set-MachineVariable([string]$Name, [string]$Value) {
     $kind = if ($Name -eq 'Path' -or $Value.Contains('%')) { 'ExpandString' } else { 'String' }
     $null = New-ItemProperty -LiteralPath $MachineEnvironment -Name $Name -Value $Value -PropertyType $kind -Force
+}
+
+function Expand-Entry([string]$Entry) { [Environment]::ExpandEnvironmentVariables($Entry).Trim(' "'.ToCharArray()).TrimEnd('\') }
+
+# The other entries stay as they are written.
+function Remove-PathEntries([string[]]$Folders) {
+    $before = [string](Get-RegistryValue $MachineEnvironment Path)
+    $after = @($before.Split(';') | Where-Object { (Expand-Entry $_) -notin $Folders }) -join ';'
+    if ($after -cne $before) {
+        Backup-MachineVariable Path $before
+        Set-MachineVariable Path $after
+    }
 }

@@ -1,6 +1,4 @@
 # NVIDIA's installer puts its toolkit first on the PATH, and takes CUDA_PATH. The host's default stays its default.
-function Expand-Entry([string]$Entry) { [Environment]::ExpandEnvironmentVariables($Entry).TrimEnd('\') }
-
 Get-Payload
 $path = [string](Get-RegistryValue $MachineEnvironment Path)
 $default = [string](Get-RegistryValue $MachineEnvironment CUDA_PATH)
@@ -14,3 +12,4 @@ try { Invoke-Installer } finally {
     if ($now -cne $path) { Set-MachineVariable Path ((@($path.TrimEnd(';')) + $added) -join ';') }
     if ($default -and (Test-Path -LiteralPath (Expand-Entry $default))) { Set-MachineVariable CUDA_PATH $default }
 }
+Remove-Payload

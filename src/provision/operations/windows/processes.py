@@ -1,0 +1,28 @@
+"""Asks a host about its processes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pyinfra.api import Host
+
+from provision.operations.facts import SECONDS
+from provision.operations.remote import run_script
+from provision.operations.windows.commands import script
+from provision.shell import PowerShell
+
+
+def _with_processes(call: PowerShell) -> PowerShell:
+    return replace(call, libraries=["operations/windows/scripts/processes.ps1"])
+
+
+OCCUPANTS = _with_processes(script("occupants"))
+
+
+def tagged(output: str, tag: str) -> tuple[str, ...]:
+    return tuple(line.removeprefix(f"{tag} ") for line in output.splitlines() if line.startswith(f"{tag} "))
+
+
+def users_of(host: Host, folders: Sequence[str]) -> tuple[str, ...] | None:
+    """None if that could not be told."""
+    _, output = run_script(host, _with_processes(script("users", *folders, Folders=folders)), SECONDS)
+    return tagged(output, "user") if "provision-users-end" in output else None

@@ -1,0 +1,1 @@
+Remove-PathEntries $Given.Folders
