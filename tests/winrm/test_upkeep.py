@@ -69,6 +69,42 @@ class TestADriverThatCameWithTheHost:
         assert (kept(host), state(host)) == ({"582.78.exe": "582.78"}, "settled")
         assert host.provision("plan", fields).expect(0, "converged").host["update"] == "582.90"
 
+    def test_prune_leaves_what_it_did_not_make_and_follows_no_junction(self, host):
+        files = [
+            host.c / "data/1/unlinked",
+            own(host, "envs/mine/notes"),
+            own(host, "generations/old/7/notes"),
+        ]
+        for file in [*files, own(host, "generations/old/1/unlinked")]:
+            file.parent.mkdir(parents=True)
+            file.write_text("1234")
+        links = {
+            "envs/elsewhere": "data",
+            "envs/old": "ProgramData/provision/generations/old/1",
+            "generations/linked": "data",
+            "generations/old/8": "data/1",
+            "generations/old/1/data": "data",
+        }
+        for link, target in links.items():
+            own(host, link).symlink_to(f"/windows/c/{target}")
+        host.hand_over()
+        result = host.provision("apply", DRIVER_ALONE, "--prune", "--yes").expect(0, "verified")
+        assert result.steps == ["Remove the environment old"]
+        assert leftovers(result) == dict.fromkeys(
+            [
+                r"envs\elsewhere",
+                r"envs\mine",
+                r"generations\linked",
+                r"generations\old\7",
+                r"generations\old\8",
+            ],
+            "provision did not make it",
+        )
+        assert all(file.read_text() == "1234" for file in files)
+        assert not own(host, "envs/old").is_symlink()
+        assert not own(host, "generations/old/1").exists()
+        assert not own(host, ".pruned").exists()
+
     @pytest.mark.slow
     def test_a_rollback_waits_for_consent_to_its_reboot_and_an_interrupted_one_is_finished(
         self, host, downloads
@@ -90,11 +126,11 @@ class TestADriverThatCameWithTheHost:
 
     @pytest.mark.slow
     def test_a_failure_before_the_new_drivers_reboot_is_undone_with_two_reboots(self, host, downloads):
+        installer = own(host, "rollback/installers/582.78.exe")
+        installer.write_text(json.dumps(json.loads(installer.read_text()) | {"exit": 1}))
         fields = with_installer(downloads, "582.91.exe", driver="582.91", exit=1)
-        fields, boot = (
-            f'{fields}, driver=580, framework=PyTorch("2.16.0", packages="absent")',
-            host.read("machine")["boot"],
-        )
+        fields = f'{fields}, driver=580, framework=PyTorch("2.16.0", packages="absent")'
+        boot = host.read("machine")["boot"]
         result = host.provision("apply", fields, "--upgrade-driver", "--rollback-on-failure", *CHANGE)
         assert "back on its previous stack, and passes" in result.expect(1, "failed").host["error"]
         assert (host.read("machine")["driver"], host.read("machine")["boot"]) == ("582.78", boot + 120)
@@ -120,6 +156,7 @@ class TestADriverThatCameWithTheHost:
         assert "There is no way back to driver 610.62" in notes(result)
         assert kept(host) == {"610.70.exe": "610.70"}
 
+    @pytest.mark.slow
     def test_stock_pyinfra_installs_a_driver_and_verifies(self, host, downloads):
         host.change(driver=None)
         data = {f"winrm_{name}": value for name, value in host.connection.items() if name != "host"}
@@ -138,7 +175,7 @@ class TestADriverThatCameWithTheHost:
         assert state(host) == "settled"
 
 
-class TestWhatIsLeftOver:
+class TestEnvironmentsOverTime:
     @pytest.fixture(scope="class")
     @classmethod
     def host(cls, windows):
@@ -151,9 +188,7 @@ class TestWhatIsLeftOver:
         host.provision("apply", both, "--yes").expect(0, "verified")
         assert own(host, "envs/pytorch").resolve().name == "2"
         result = host.provision("apply", 'framework="pytorch"', "--rollback", "--yes").expect(0, "verified")
-        assert [link.resolve() for link in own(host, "envs").iterdir()] == [
-            own(host, "generations/pytorch/1")
-        ]
+        assert {link.name: link.resolve().name for link in own(host, "envs").iterdir()} == {"pytorch": "1"}
         assert result.host["checks"][-1]["stage"] == "3-pytorch"
 
     @pytest.mark.slow
@@ -173,43 +208,6 @@ class TestWhatIsLeftOver:
         assert [folder.name for folder in own(host, "generations/pytorch").iterdir()] == ["1"]
         assert not list(own(host, "cache").rglob("extra-1.0.dist-info"))
         assert list(own(host, "cache").rglob("torch-*.dist-info"))
-
-    @pytest.mark.slow
-    def test_prune_leaves_what_it_did_not_make_and_follows_no_junction(self, host):
-        files = [
-            host.c / "data/1/unlinked",
-            own(host, "envs/mine/notes"),
-            own(host, "generations/old/7/notes"),
-        ]
-        for file in [*files, own(host, "generations/old/1/unlinked")]:
-            file.parent.mkdir(parents=True)
-            file.write_text("1234")
-        links = {
-            "envs/elsewhere": "data",
-            "envs/old": "ProgramData/provision/generations/old/1",
-            "generations/linked": "data",
-            "generations/old/8": "data/1",
-            "generations/old/1/data": "data",
-        }
-        for link, target in links.items():
-            own(host, link).symlink_to(f"/windows/c/{target}")
-        host.hand_over()
-        result = host.provision("apply", 'framework="pytorch"', "--prune", "--yes").expect(0, "verified")
-        assert result.steps == ["Remove the environment old"]
-        assert leftovers(result) == dict.fromkeys(
-            [
-                r"envs\elsewhere",
-                r"envs\mine",
-                r"generations\linked",
-                r"generations\old\7",
-                r"generations\old\8",
-            ],
-            "provision did not make it",
-        )
-        assert all(file.read_text() == "1234" for file in files)
-        assert not own(host, "envs/old").is_symlink()
-        assert not own(host, "generations/old/1").exists()
-        assert not own(host, ".pruned").exists()
 
 
 @pytest.mark.slow
