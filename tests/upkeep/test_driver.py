@@ -103,6 +103,16 @@ class TestWithinABranch:
         assert is_on(machine, OLD)
         assert apply(machine, "--rollback").expect(0, "verified").steps == []
 
+    def test_a_rollback_that_fails_does_not_hold_up_later_runs(self, machine):
+        apply(machine, "--upgrade-driver").expect(0, "verified")
+        machine.run(
+            "cd /var/lib/provision/rollback; cp -a packages /srv/; truncate -s 9 packages/libnvidia-c*"
+        )
+        apply(machine, "--rollback").expect(1, "failed")
+        assert apply(machine).expect(0, "verified").steps == []
+        machine.run("cp -a /srv/packages /var/lib/provision/rollback")
+        apply(machine, "--rollback").expect(0, "verified")
+
     def test_a_plan_says_when_there_is_no_way_back(self, machine):
         machine.run("rm -r /var/lib/provision/rollback/packages")
         planned = machine.provision("plan", FIELDS, "--upgrade-driver").expect(0, "changes")
@@ -137,7 +147,7 @@ def test_every_kind_of_change_can_be_taken_back(ubuntu, first, change, kernel):
         if "--upgrade-driver" in change:
             offer(machine, "ubuntu", "sound")
         assert run(*change).steps[0].startswith("Keep the packages")
-        assert state() != before
+        assert installed(machine, "nvidia") != before[0]
         machine.run("systemctl stop mirror; apt-get clean")
         run(change[0], "--rollback")
         assert state() == before

@@ -123,11 +123,8 @@ class HostRun:
 
     def plan(self) -> None:
         snapshot = self._read()
-        self.goes_back = self.options.rollback or (
-            snapshot.history.state == "returning" and not self.options.as_os
-        )
+        self.goes_back = WayBack(self).plan(snapshot)
         if self.goes_back:
-            WayBack(self).plan(snapshot)
             return
         self.solve(snapshot)
         if self.options.as_os:

@@ -63,26 +63,48 @@ class WayBack:
         self.report.target = Target(request, stack, snapshot, self.run.without_gpu)
         return plan_rollback(self.report.target)
 
-    def plan(self, snapshot: Snapshot) -> None:
-        if not self.run.options.rollback:
+    def plan(self, snapshot: Snapshot) -> bool:
+        """Whether this run goes back: because it is asked to, or to finish what can still be finished."""
+        options = self.run.options
+        if not options.rollback and (snapshot.history.state != "returning" or options.as_os):
+            return False
+        result = self._survey(snapshot)
+        if not options.rollback and result.conflicts:
+            self.report.target = None
+            return False
+        if not options.rollback:
             self.report.warnings.append("A rollback was interrupted here, so this run only finishes that.")
-        self.run.take_plan(self._survey(snapshot))
+        self.run.take_plan(result)
         if snapshot.history.state == "returning":
             self.report.status = Status.CHANGES
+        return True
 
     def _plan_again(self) -> list[Step]:
         self.run.begin("Reading the host again")
         result = self._survey(self.session.snapshot())
         if result.conflicts:
             raise Stop(Status.FAILED, " ".join(result.conflicts))
+        self.report.warnings += result.warnings
         return result.steps
 
     def go_back(self, entries: list[StepReport], may_reboot: bool) -> None:
         self.report.deploys = []
         convergence = self.run.convergence(entries, self._plan_again)
-        convergence.run(may_reboot, lambda steps: self._mark("returning") if steps else None)
+        try:
+            convergence.run(may_reboot, lambda steps: self._mark("returning") if steps else None)
+        except Stop as stop:
+            # It would fail again, and until then keep every apply from mending the host another way.
+            if stop.status == Status.FAILED and self.run.target.snapshot.history.state == "returning":
+                with suppress(OSError, Stop):
+                    self._give_up()
+            raise
         self.after_pass()
         self._describe_restored()
+
+    def _give_up(self) -> None:
+        """Unless the host was reset meanwhile, which is an interruption."""
+        if self.session.snapshot(["system"]).boot_id == self.run.target.snapshot.boot_id:
+            self._mark("changing")
 
     def _describe_restored(self) -> None:
         run, snapshot = self.run, self.run.target.snapshot

@@ -69,7 +69,7 @@ def _add_driver(target: Target, result: Plan, old: OldDriver) -> None:
                 Reboot(reason=f"module {snapshot.loaded_version} is loaded", replaces_driver=True)
             )
     elif is_in_place and not (missing and installed and installed.flavor != old.flavor):
-        result.steps += filter(_is_aftercare, plan(target).steps)
+        _add_aftercare(target, result)
     else:
         result.conflicts.append(f"There is no way back to driver {old.version}: its packages were not kept.")
 
@@ -95,6 +95,20 @@ def _restoration(target: Target, old: OldDriver, platform: Linux) -> Step:
         reason="from the packages that were kept on the host"
         + (f", in place of {installed}" if installed else ""),
     )
+
+
+def _add_aftercare(target: Target, result: Plan) -> None:
+    """A kernel that came with the change may lack the headers, and only the network has those."""
+    bare = {kernel.release: kernel for kernel in target.snapshot.kernels if kernel.headers != "installed"}
+    may_reboot = True
+    for step in filter(_is_aftercare, plan(target).steps):
+        if isinstance(step, steps.BuildModule) and step.kernel in bare:
+            may_reboot &= not bare[step.kernel].boots_next
+            result.warnings.append(
+                f"Kernel {step.kernel} has no module of this driver. Apply before you boot it."
+            )
+        elif may_reboot or not isinstance(step, Reboot):
+            result.steps.append(step)
 
 
 def _is_aftercare(step: Step) -> bool:
