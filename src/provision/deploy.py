@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pyinfra import context
@@ -33,7 +34,7 @@ def stack(
     catalog: Sequence[_File] = (),
 ) -> Commands:
     """The driver, toolkit and environments, proven by the GPU job."""
-    options = {"without_gpu": without_gpu, "replace_existing": replace_existing}
+    options = Options(without_gpu, replace_existing=replace_existing)
     yield from _with_run(spec, options, lock, catalog, lambda run: _converged(run, will_reboot))
 
 
@@ -48,7 +49,7 @@ def driver(
     catalog: Sequence[_File] = (),
 ) -> Commands:
     """The driver that the whole stack would get, and nothing above it."""
-    options = {"without_gpu": without_gpu, "replace_existing": replace_existing, "driver_only": True}
+    options = Options(without_gpu, replace_existing=replace_existing, driver_only=True)
     yield from _with_run(spec, options, lock, catalog, lambda run: _converged(run, will_reboot))
 
 
@@ -56,12 +57,12 @@ def driver(
 def verify(spec: Host | None = None, *, lock: _File | None = None, catalog: Sequence[_File] = ()) -> Commands:
     """The GPU job. It never counts as a change, and a dry run leaves it out."""
     if context.state.is_executing:
-        yield from _with_run(spec, {}, lock, catalog, _verified)
+        yield from _with_run(spec, Options(), lock, catalog, _verified)
 
 
 def _with_run(
     spec: Host | None,
-    options: dict[str, bool],
+    options: Options,
     lock: _File | None,
     catalog: Sequence[_File],
     work: Callable[[HostRun], Commands],
@@ -69,7 +70,7 @@ def _with_run(
     host, files = context.ctx_host.get(), [Path(name) for name in catalog]
     try:
         spec = spec or host_from_variables(host.data.dict(), load_catalog(files))
-        settings = Options(lock=read_lock(Path(lock)) if lock else {}, as_os=None, **options)
+        settings = replace(options, lock=read_lock(Path(lock)) if lock else {})
         run = embedded.open_run(host, spec, settings, files)
     except InvalidInput as error:
         yield from _failure(str(error))
@@ -95,7 +96,9 @@ def _converged(run: HostRun, will_reboot: bool) -> Commands:
         if not context.state.is_executing:
             embedded.show_notes(host, run.report)
         yield embedded.Converge(run, will_reboot)
-    elif context.state.is_executing:
+    elif not context.state.is_executing:
+        embedded.show_notes(host, run.report)
+    else:
         with run.phase():
             run.session.gain_root()
             run.apply(may_reboot=False)

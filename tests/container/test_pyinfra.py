@@ -86,9 +86,10 @@ def test_the_driver_alone_is_repaired_and_gets_no_environment(driver_root, boot)
 
 BEFORE = """
 from pyinfra import config, host
-from pyinfra.operations import server
+from pyinfra.operations import files, server
 
 config.SUDO = True
+files.put("accounts.py", "/srv/accounts.py")
 server.user(f"{host.name}-{host.groups[0]}")
 """
 AFTER = """

@@ -53,6 +53,12 @@ def job(machine, python):
         yield lambda: process.communicate("\n")[0].strip()
 
 
+def test_a_first_environment_that_fails_leaves_the_host_with_none(machine, run):
+    failed = run('PyTorch("2.10.0", name="first", packages="falls-back")', "--rollback-on-failure")
+    assert "back on its previous stack, and passes" in failed.expect(1, "failed").host["error"]
+    assert machine.run(f"ls {ROOT}/envs; rm -r {ROOT}/generations/first") == ""
+
+
 def test_two_versions_live_side_by_side(machine, run):
     environments = run(BOTH).expect(0, "verified").host["stack"]["environments"]
     assert [e["path"] for e in environments] == [f"{ROOT}/envs/pytorch-2.9.1", f"{ROOT}/envs/pytorch-2.10.0"]
@@ -143,3 +149,24 @@ def test_a_student_layers_packages_without_root_or_a_second_torch(machine, run, 
         machine.run(f"test -d {generation}")
         assert finish() == "2.9.1"
     assert machine.run(check, "student") == "2.10.0"
+
+
+def test_a_change_that_fails_without_effect_leaves_the_way_back(machine, run):
+    run('"pytorch==2.9.1"').expect(0, "verified")
+    run('"pytorch==2.10.0"').expect(0, "verified")
+    failed = run('PyTorch("2.10.0", packages="typo")', "--rollback-on-failure").expect(1, "failed")
+    assert "back" not in failed.host["error"].replace("fell back", "")
+    assert version_in(machine, "pytorch") == "2.10.0"
+    machine.run(f"rm {ROOT}/envs/pytorch/bin/python")
+    run('"pytorch==2.10.0"').expect(0, "verified")
+    run('"pytorch==2.10.0"', "--rollback").expect(0, "verified")
+    assert version_in(machine, "pytorch") == "2.9.1"
+
+
+@pytest.mark.slow
+def test_a_restored_environment_is_not_pruned_by_the_change_that_is_tried_again(machine, run):
+    renamed = 'PyTorch("2.9.1", name="renamed")'
+    run('"pytorch==2.9.1"').expect(0, "verified")
+    for option in ("--yes", "--rollback", "--prune", "--rollback"):
+        run(renamed, option).expect(0, "verified")
+    assert version_in(machine, "pytorch") == "2.9.1"

@@ -48,6 +48,7 @@ class Invocation:
         from provision.engine.fleet import open_fleet
 
         logs, options = new_log_folder(command, self.log_dir), replace(options, parallel=self.parallel)
+        options = replace(options, folder=self.inventory.path.absolute().parent)
         return open_fleet(self.inventory.hosts, self.inventory.catalog, logs, self.display.show, options)
 
     def _name_edits(self, reports: Sequence[HostReport]) -> None:

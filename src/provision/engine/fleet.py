@@ -135,6 +135,7 @@ def open_fleet(
     state = State(inventory, Config(), check_for_changes=False)
     # From here on an operation runs when it is called.
     state.is_executing = True
+    state.cwd = str(options.folder) if options.folder else None
     state.set_stage(StateStage.Execute)
     pairs = list(zip(hosts, inventory, strict=True))
     guests: dict[str, Session] = {}

@@ -1,6 +1,7 @@
 """What a command line decides for all of its hosts."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from provision.catalog.schema import System
 from provision.solver.lockfile import Lock
@@ -24,4 +25,5 @@ class Options:
     parallel: int = 32
     serial: int | None = None
     max_failures: int | None = None
+    folder: Path | None = None  # the inventory's, which paths in its deploys count from
     as_os: System | None = None

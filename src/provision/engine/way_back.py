@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from provision.engine import survey
 from provision.engine.errors import StepFailed, Stop
 from provision.engine.report import Status, StepReport
-from provision.layout import environment_path, interpreter_path
+from provision.layout import CUDA_PROFILE, environment_path, interpreter_path
 from provision.platforms import Plan, Target, history, plan
 from provision.platforms.rollback import plan_rollback
 from provision.platforms.steps import BuildModule, InstallPackages, Remember, RestoreDriver, Step
@@ -40,7 +40,7 @@ class WayBack:
     def _mark(self, state: State) -> None:
         record = self.run.target.snapshot.history.record
         if record and record.state != state:
-            self._write(replace(record, state=state))
+            self._write(replace(record, state=state, before=None))
 
     def before_change(self, steps: list[Step]) -> None:
         if steps and (record := history.record_before(self.run.target, steps)):
@@ -98,8 +98,24 @@ class WayBack:
                 with suppress(OSError, Stop):
                     self._give_up()
             raise
-        self.after_pass()
+        self._settle_back()
         self._describe_restored()
+
+    def _settle_back(self) -> None:
+        """The restored environments and toolkit are the stack again, whatever the undone change had named."""
+        found = self.run.target.snapshot.history
+        if not (found.record and found.previous and self.session.has_root):
+            return
+        names = dict.fromkeys([*found.record.environments, *found.previous.links])
+        record = replace(
+            found.record,
+            state="settled",
+            environments=tuple(name for name in names if name in found.links),
+            toolkit=found.previous.toolkit or found.record.toolkit,
+            before=None,
+        )
+        if record != found.record:
+            self._write(record)
 
     def _give_up(self) -> None:
         """Unless the host was reset meanwhile, which is an interruption."""
@@ -146,7 +162,10 @@ class WayBack:
         return spec.changed(
             framework=tuple(entries),
             driver=DriverPin(existing=True),
-            toolkit=False if spec.toolkit is False else None,
+            # Without any framework, None would call for one.
+            toolkit=None
+            if spec.toolkit is not False and (entries or CUDA_PROFILE in snapshot.files)
+            else False,
             python=None,
             cuda=None,
             cudnn=None,
@@ -160,7 +179,7 @@ class WayBack:
         # The failure itself matters more than a host that no longer answers.
         with suppress(OSError, SnapshotError):
             result = self._survey(self.session.snapshot())
-            if result.conflicts or not result.steps:
+            if result.conflicts or not result.steps or self.run.target.snapshot.history.state != "changing":
                 report.target = failed
             elif self._broke_the_module(failed, result) or self.run.options.rollback_on_failure:
                 stop.message = f"{stop.message}\n{self._undo(result, may_reboot)}"

@@ -15,7 +15,8 @@ from provision.snapshot.history import Record
 @operation(is_idempotent=False)
 def recorded(record: Record) -> Commands:
     """Kept packages that the record has no use for go."""
-    driver = record.previous.driver if record.previous else None
+    point = (record.before or record).previous
+    driver = point.driver if point else None
     kept_packages = read_host("history").history.kept_packages if driver else frozenset()
     are_needed = driver is not None and not kept_packages.isdisjoint(driver.packages)
     yield Run(

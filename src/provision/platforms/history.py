@@ -89,7 +89,8 @@ def record_before(target: Target, planned: Sequence[Step]) -> Record | None:
     history, snapshot = target.snapshot.history, target.snapshot
     record = history.record or Record(environments=tuple(history.links), toolkit=_selected_toolkit(target))
     built = [step.environment for step in planned if isinstance(step, steps.BuildEnvironment)]
-    broken = {e.name for e in built if (found := snapshot.environments.get(e.interpreter)) and not found.runs}
+    running = {path for path, found in snapshot.environments.items() if found.runs}
+    broken = {e.name for e in built if e.name in history.links and e.interpreter not in running}
     links = {e.name: history.links.get(e.name) for e in built if e.name not in broken}
     files = {path: snapshot.files.get(path) for path in _selections(planned)}
     files |= dict.fromkeys(_joining_the_path(target, planned))
@@ -107,9 +108,12 @@ def record_before(target: Target, planned: Sequence[Step]) -> Record | None:
     toolkit = wanted_toolkit(target.request, target.stack)
     cuda = str(toolkit.cuda) if toolkit else None
     has_passed = record.state == "settled" or (record.previous is None and changes_driver)
-    point = record.previous
+    point, before = record.previous, None
     if displaces and has_passed and _driver_works(target):
         point = Point(target.request.system.id, present_driver(target), files=_cudnns_in_use(target, record))
+        point = replace(point, kernels=tuple(kernel.release for kernel in snapshot.kernels))
+        # A new driver takes the place of the kept one at once, and Windows' PATH is in no file.
+        before = None if changes_driver or (snapshot.windows and files) else history.record
     if point:
         # What the inventory has dropped since the last change belonged to that stack too.
         dropped = {n: history.links[n] for n in record.environments if n in history.links and n not in names}
@@ -120,7 +124,7 @@ def record_before(target: Target, planned: Sequence[Step]) -> Record | None:
             cuda_homes={**homes, **point.cuda_homes},
             toolkit=point.toolkit or (record.toolkit if record.toolkit != cuda else None),
         )
-    return Record("changing", point, names, cuda, {**record.toolkit_packages, **installs})
+    return Record("changing", point, names, cuda, {**record.toolkit_packages, **installs}, before)
 
 
 def _selected_toolkit(target: Target) -> str | None:

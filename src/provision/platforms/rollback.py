@@ -60,6 +60,12 @@ def _add_driver(target: Target, result: Plan, old: OldDriver) -> None:
     is_in_place = installed and (str(installed.version), installed.source) == (old.version, old.source)
     if missing and kept.issuperset(missing) and isinstance(platform, Linux):
         result.steps.append(_restoration(target, old, platform))
+        known = snapshot.history.previous.kernels if snapshot.history.previous else ()
+        if later := [kernel.release for kernel in snapshot.kernels if kernel.release not in known]:
+            result.warnings.append(
+                f"Kernel {listed(later)} came after driver {old.version}, which may not build for it. "
+                "If it does not, --upgrade-driver goes forward again."
+            )
         if (
             not target.without_gpu
             and snapshot.loaded_version

@@ -34,6 +34,7 @@ class Point:
     files: Mapping[str, str | None] = field(default_factory=dict)
     cuda_homes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # nvcc, compiler and cuDNN
     toolkit: str | None = None
+    kernels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,9 @@ class Record:
     toolkit: str | None = None
     # The packages of each toolkit that provision installed, and so may remove.
     toolkit_packages: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    # The one that this replaced. It holds again if the change fails without displacing anything.
+    before: "Record | None" = None
 
     @property
     def text(self) -> str:
@@ -99,6 +103,7 @@ def _record(found: Any) -> Record:
         environments=_words(found["environments"]),
         toolkit=found["toolkit"] and str(Dotted(found["toolkit"])),
         toolkit_packages={cuda: _words(names) for cuda, names in found["toolkit_packages"].items()},
+        before=_record({**found["before"], "format": FORMAT}) if found["before"] else None,
     )
 
 
@@ -120,6 +125,7 @@ def _point(found: Any) -> Point:
         links={name: None if number is None else int(number) for name, number in found["links"].items()},
         files={path: None if text is None else str(text) for path, text in found["files"].items()},
         cuda_homes={home: _words(parts) for home, parts in found["cuda_homes"].items()},
+        kernels=_words(found["kernels"]),
         toolkit=found["toolkit"] and str(Dotted(found["toolkit"])),
     )
 

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal
@@ -296,6 +296,24 @@ class Snapshot:
     @property
     def gpu_in_use(self) -> bool:
         return self.windows.computing if self.windows else self.modules.get("nvidia_uvm", 0) > 0
+
+    def without_void_change(self) -> "Snapshot":
+        """A change that has displaced nothing yet has not used up the way back."""
+        record, point = self.history.record, self.history.previous
+        if not (record and record.before and point):
+            return self
+        homes = {home: astuple(parts) for home, parts in self.cuda_homes.items()}
+        # On Windows, a folder that is only kept from being pruned names itself.
+        files = {path: text for path, text in point.files.items() if text != path}
+        pairs: tuple[tuple[Mapping[str, object], Mapping[str, object]], ...] = (
+            (point.links, self.history.links),
+            (files, self.files),
+            (point.cuda_homes, homes),
+        )
+        if any(now.get(name) != value for then, now in pairs for name, value in then.items()):
+            return self
+        record = replace(record.before, toolkit_packages=record.toolkit_packages)
+        return replace(self, history=replace(self.history, record=record))
 
     def installed(self, name: str) -> bool:
         return name in self.packages and self.packages[name].installed

@@ -83,7 +83,7 @@ def from_sections(bodies: Mapping[str, str]) -> Snapshot:
                 path: model.Disk(device, int(blocks) * int(block_size), kind)
                 for path, device, blocks, block_size, kind in sections.rows("disks", 5)
             },
-        )
+        ).without_void_change()
     except ValueError as error:
         raise SnapshotError(f"the host's description is garbled: {error}") from None
 

@@ -120,7 +120,7 @@ def _snapshot(facts: dict[str, Any]) -> Snapshot:
             # Type C+G is any program with a window.
             computing=bool(re.search(r": *C\s*$", facts["gpus"]["processes"], re.MULTILINE)),
         ),
-    )
+    ).without_void_change()
 
 
 def _toolset(compiler: str) -> list[tuple[int, str]]:

@@ -52,7 +52,7 @@ def rehearse(
             spec = _twin_spec(host)
             likeness = repr((spec.changed(name=""), lock.get(host.name)))
             if likeness not in done:
-                done[likeness] = _rehearse(spec, catalog, lock, backend, logs, emit)
+                done[likeness] = _rehearse(spec, inventory, lock, backend, logs, emit)
             rehearsal = done[likeness]
         rehearsals.append(replace(rehearsal, report=replace(rehearsal.report, name=host.name)))
         emit(Finished(host.name, rehearsal.report.status))
@@ -85,14 +85,15 @@ def _twin_spec(host: Host) -> Host:
 
 
 def _rehearse(
-    spec: Host, catalog: Catalog, lock: Lock, backend: Backend, logs: Path, emit: Listener
+    spec: Host, inventory: Inventory, lock: Lock, backend: Backend, logs: Path, emit: Listener
 ) -> Rehearsal:
     def as_the_host(event: Event) -> None:
         if not isinstance(event, Finished):
             emit(replace(event, host=spec.name))
 
+    catalog, folder = inventory.catalog, inventory.path.absolute().parent
     began, record = time.monotonic(), Record(spec.name, has_card=backend.lends_card(spec, catalog))
-    options = Options(without_gpu=not record.has_card, lock=lock, applies=True)
+    options = Options(without_gpu=not record.has_card, lock=lock, applies=True, folder=folder)
     report = HostReport(spec.name)
     if isinstance(solved := solve_offline(spec, catalog, options), Refusal):
         report.take(solved)

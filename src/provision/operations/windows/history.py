@@ -13,7 +13,8 @@ from provision.snapshot.windows_history import PENDING
 @operation(is_idempotent=False)
 def recorded(record: Record) -> Commands:
     """Only the installers of the present driver and of the recorded one stay."""
-    snapshot, old = read_host(host), record.previous.driver if record.previous else None
+    point = (record.before or record).previous
+    snapshot, old = read_host(host), point.driver if point else None
     kept, loaded = snapshot.history.kept_packages, str(snapshot.loaded_version)
     yield Run(
         script(
