@@ -5,9 +5,12 @@ import re
 from collections.abc import Iterable
 
 _ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)?)")
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROLS = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
 _LAST_NUMBER = re.compile(r"[0-9]+(?=[^0-9]*$)")
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
+# The second kind has a slash in its password. No program could use it, so its error is sure to quote it.
+_URL_CREDENTIALS = re.compile(r"(?<=://)(?:[^/\s]+|[^/\s:\[]+:(?![0-9]+/)\S{1,200})@")
 
 
 def compact(name: str) -> str:
@@ -34,6 +37,15 @@ def size(count: float) -> str:
 def printable(text: str) -> str:
     """Text from a host, made safe to show or store: no terminal codes, no password in an address."""
     return _URL_CREDENTIALS.sub("***@", _CONTROLS.sub("", _ESCAPES.sub("", text)))
+
+
+def printable_json(value: object) -> object:
+    """The same for each text in a document, which a program such as jq would show unescaped."""
+    if isinstance(value, dict):
+        return {printable(key): printable_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(printable_json, value))
+    return printable(value) if isinstance(value, str) else value
 
 
 def folded(names: Iterable[str], most: int = 8) -> str:

@@ -59,7 +59,7 @@ class Display:
         self._announce(event, line)
 
     def _tell(self, text: str) -> None:
-        print(text, file=sys.stderr, flush=True)
+        print(printable(text), file=sys.stderr, flush=True)
 
     def _announce(self, event: Event, line: _Line) -> None:
         if isinstance(event, Began):
