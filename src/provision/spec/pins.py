@@ -133,6 +133,8 @@ def parse_package(text: str) -> str:
         requirement = Requirement(text)
     except InvalidRequirement:
         raise ValueError(f'{text!r} is not a requirement such as "pandas" or "pandas>=2"') from None
+    if not str(requirement).isprintable():
+        raise ValueError(f"{text!r} holds a control character")
     if requirement.marker or requirement.url:
         raise ValueError(f"{text!r}: give a name and versions only, without a marker or an address")
     return str(requirement)
