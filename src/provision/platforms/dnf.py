@@ -19,7 +19,7 @@ def read_simulation(output: str) -> Simulation:
         return re.findall(rf"^{tag} +(.*)", output, re.MULTILINE)
 
     def size(pattern: str) -> int:
-        found = re.search(rf"{pattern} ([\d.]+) +(\w+)", output)
+        found = re.search(rf"{pattern} (\d{{1,15}}(?:\.\d+)?) +(\w+)", output)
         return int(float(found[1]) * _UNITS.get(found[2], 1)) if found else 0
 
     installs: dict[str, str] = {}

@@ -49,7 +49,11 @@ def fetch_script(target: Target, urls: Sequence[str]) -> Script:
 def read_downloads(urls: Sequence[str], output: str) -> dict[str, Download]:
     answers = re.findall(r"^(fetched|failed) (.*)", output, re.MULTILINE)
     answers += [("failed", "the host gave no answer")] * len(urls)
-    return {
-        url: Download(base64.b64decode(text)) if outcome == "fetched" else Download(b"", text.strip())
-        for url, (outcome, text) in zip(urls, answers, strict=False)
-    }
+    return {url: _download(*answer) for url, answer in zip(urls, answers, strict=False)}
+
+
+def _download(outcome: str, text: str) -> Download:
+    try:
+        return Download(base64.b64decode(text)) if outcome == "fetched" else Download(b"", text.strip())
+    except ValueError:
+        return Download(b"", "the host's answer was cut short")

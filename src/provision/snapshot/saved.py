@@ -84,7 +84,7 @@ def read_saved(path: Path) -> list[Snapshot]:
             )
         if snapshots := [restored(sections) for sections in document["snapshots"]]:
             return snapshots
-    except (ValueError, LookupError, TypeError, AttributeError, SnapshotError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, SnapshotError):
         pass
     raise InvalidInput(
         [Problem("not a file of `provision doctor --save`. For a log, use `provision explain`", str(path))]

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationError
+from packaging.version import Version
+from pydantic import AfterValidator, Field, ValidationError
 
 from provision.catalog.schema import (
     Flavor,
@@ -31,7 +32,15 @@ from provision.spec.formats import SUFFIXES, is_python, named
 FORMAT = 1
 Lock = Mapping[str, LockedHost]
 
-_Exact = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*==[0-9][A-Za-z0-9.+!_-]*$")]
+
+def _with_version(pin: str) -> str:
+    Version(pin.partition("==")[2])
+    return pin
+
+
+_Exact = Annotated[
+    str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*==[0-9][A-Za-z0-9.+!_-]*$"), AfterValidator(_with_version)
+]
 
 
 class _Driver(Table):
@@ -63,7 +72,7 @@ class _Host(Table):
 
 
 class _Packages(Table):
-    requirements: tuple[RequirementText, ...]
+    requirements: tuple[Annotated[RequirementText, Field(max_length=1000)], ...]
     python: Numbers
     platform: str
     sha256: dict[_Exact, Annotated[tuple[Sha256, ...], Field(min_length=1)]] = Field(min_length=1)
@@ -94,7 +103,7 @@ def parse_lock(text: str, name: str) -> Lock:
     advice = "Restore the file, or delete it and run `provision lock`"
     try:
         document = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:  # also a number or a nesting without end
         raise InvalidInput([Problem(f"not TOML: {error}. {advice}", name)]) from None
     version = document.get("format")
     if version != FORMAT:
@@ -201,7 +210,8 @@ def _value(value: object) -> str:
         return "{ " + ", ".join(f"{key} = {_value(v)}" for key, v in value.items() if v is not None) + " }"
     if isinstance(value, tuple) and len(value) > 1:
         return "[\n" + "".join(f"    {_value(item)},\n" for item in value) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    # The one character that JSON leaves bare and TOML forbids.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def update_lock(path: Path, change: Callable[[Lock], Lock]) -> bool:
