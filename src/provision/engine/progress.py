@@ -5,6 +5,8 @@ import re
 from provision.text import size
 
 _UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
+# Also keeps the numbers within what a float holds.
+_LONGEST_LINE = 250
 
 
 class ProgressReader:
@@ -17,13 +19,17 @@ class ProgressReader:
 
     def read(self, line: str) -> tuple[str, float | None] | None:
         """What is happening and how far it is, if the line says."""
+        text, fraction = self._read(line[:_LONGEST_LINE]) or (None, None)
+        return None if text is None else (text, fraction and min(fraction, 1))
+
+    def _read(self, line: str) -> tuple[str, float | None] | None:
         if found := re.match(r"dlstatus:\d+:(\d+\.?\d*):|[#\s]*(\d+\.\d)%$", line):
             fraction = float(found[1] or found[2]) / 100
             return f"downloading {size(self.download)}" if self.download else "downloading", fraction
         if found := re.match(r"pmstatus:.*?:(\d+\.?\d*):(.*)", line):
             return found[2][:1].lower() + found[2][1:], float(found[1]) / 100
         if found := re.match(r"\[ *(\d+)/(\d+)\] (Installing|Upgrading|Removing)?", line):
-            return (found[3] or "downloading").lower(), int(found[1]) / int(found[2])
+            return (found[3] or "downloading").lower(), int(found[1]) / max(int(found[2]), 1)
         if found := re.match(r"Downloading (\S+) (?:\(download\) )?\((\d+\.?\d*)([KMG]iB)\)", line):
             self.wheels[found[1]] = float(found[2]) * _UNITS[found[3]]
         elif (found := re.match(r" ?Downloaded (\S+)", line)) and found[1] in self.wheels:

@@ -189,6 +189,9 @@ class Apt(Linux):
         def tagged(tag: str) -> list[str]:
             return re.findall(rf"^{tag} +(.*)", output, re.MULTILINE)
 
+        def total(tag: str) -> int:
+            return sum(map(int, re.findall(rf"^{tag} +(\d{{1,15}})$", output, re.MULTILINE)))
+
         installs = re.findall(r"^Inst (\S+) (\[\S+\] )?\((\S+)", output, re.MULTILINE)
         makers = re.findall(
             r"^Package: (\S+)\n(?:(?!Package: ).*\n)*?Maintainer: .*@(.*)", output, re.MULTILINE
@@ -202,9 +205,9 @@ class Apt(Linux):
             keepable=keepable_in(output),
             carried_over=tuple(tagged("carried-over")),
             new_kernels=sum(bool(re.match(r"linux-image-\d", name)) and not old for name, old, _ in installs),
-            removes=tuple(line.split()[0] for line in tagged("Remv")),
-            download=sum(map(int, tagged("Size:"))),
-            unpacked=1024 * sum(map(int, tagged("Installed-Size:"))),
+            removes=tuple(re.findall(r"^Remv +(\S+)", output, re.MULTILINE)),
+            download=total("Size:"),
+            unpacked=1024 * total("Installed-Size:"),
             error=" ".join(dict.fromkeys(line.strip() for line in tagged("error"))) or None,
             index_error=next(iter(tagged("index-error")), None),
         )

@@ -17,7 +17,7 @@ LIBRARY = "platforms/files/kept.sh"
 
 
 def keepable_in(simulation: str) -> dict[str, int]:
-    return {name: int(count) for name, count in re.findall(r"^keepable (\S+) (\d+)$", simulation, re.M)}
+    return {name: int(count) for name, count in re.findall(r"^keepable (\S+) (\d{1,15})$", simulation, re.M)}
 
 
 def present_driver(target: Target) -> OldDriver | None:

@@ -90,7 +90,7 @@ class History:
 def read_history(record: str, kept_packages: frozenset[str], stored: tuple[Stored, ...]) -> History:
     try:
         return History(_record(json.loads(record)) if record.strip() else None, False, kept_packages, stored)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         return History(None, True, kept_packages, stored)
 
 

@@ -49,7 +49,7 @@ def parse_windows_snapshot(output: str) -> Snapshot:
                 "so nothing in it is trusted. Remove it"
             )
         return _snapshot(facts)
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise SnapshotError(f"the host's description is garbled: {error!r}") from None
 
 
