@@ -23,7 +23,7 @@ from provision.problems import InvalidInput, Problem
 from provision.solver.lockfile import lock_path, read_lock
 from provision.spec.inventory import Inventory
 from provision.spec.models import LOCAL
-from provision.text import folded, listed
+from provision.text import folded, listed, printable_json
 
 if TYPE_CHECKING:
     from provision.engine.fleet import Fleet
@@ -206,7 +206,7 @@ def _reboot_questions(changing: Sequence[HostReport]) -> Iterator[str]:
 
 
 def print_json(reports: Sequence[HostReport]) -> None:
-    print(json.dumps({"hosts": [report.to_json() for report in reports]}, indent=2))
+    print(json.dumps({"hosts": [printable_json(report.to_json()) for report in reports]}, indent=2))
 
 
 def _ask_password(hosts: Sequence[str]) -> str | None:

@@ -28,7 +28,9 @@ def inventory_text(hosts: Sequence[tuple[str, Snapshot]], catalog: Catalog) -> s
 
 
 def _quoted(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    """A folder's name may hold characters that would alter a terminal."""
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _host(name: str, snapshot: Snapshot, catalog: Catalog) -> Iterator[str]:
