@@ -49,6 +49,12 @@ def from_sections(bodies: Mapping[str, str]) -> Snapshot:
         raise SnapshotError("the host's description was cut short, so nothing is known of it")
     for program, _ in sections.named("failed "):
         raise SnapshotError(f"{program} failed on the host, so what is installed there is not known")
+    if "foreign" in sections.bodies:
+        outermost = min(sections.text("foreign").strip().split("\n"), key=len)
+        raise SnapshotError(
+            f"{outermost} can be changed by others than root, so nothing that provision keeps under it "
+            "is trusted. Remove what others have put there, and leave it to root alone"
+        )
     try:
         return Snapshot(
             **_system(sections),

@@ -318,9 +318,15 @@ read_containers() {
     grep -Hos 'libcuda\.so\.[0-9][0-9][0-9][0-9.]*' /etc/cdi/nvidia.yaml /var/run/cdi/nvidia.yaml | sort -u
 }
 
+# An environment's owner chooses the names in it, so none may pass for the start of a section.
 describe_environment() {
-    prefix=${1%/bin/*}
+    case $1 in *[[:cntrl:]]*) return ;; esac
     section "environment $1"
+    environment_rows "$1" | tr -d '\036'
+}
+
+environment_rows() {
+    prefix=${1%/bin/*}
     if [ -x "$1" ]; then row executable "$(readlink -f "$1")"; fi
     row prefix "$(readlink -f "$prefix")"
     if [ -d "$prefix/conda-meta" ]; then row kind conda; elif [ -f "$prefix/bin/activate" ]; then row kind venv; fi
@@ -378,7 +384,32 @@ read_disks() {
     done
 }
 
+# way_to PATH LINKS: the path, the folders above it, and the same for each link among them.
+way_to() {
+    while [ -n "$1" ]; do
+        printf '%s\0' "$1"
+        if [ -L "$1" ] && [ "$2" -lt 8 ]; then
+            target=$(readlink "$1")
+            case $target in /*) ;; *) target=${1%/*}/$target ;; esac
+            way_to "$target" $(($2 + 1))
+        fi
+        set -- "${1%/*}" "$2"
+    done
+}
+
+# As own_folder in common.sh judges them. In a user's own container, root is whoever owns the system.
+foreign_paths() {
+    for path in /opt/provision /opt/provision/envs /opt/provision/tools/*/* /var/lib/provision \
+        /var/lib/provision/rollback/* /run/provision; do
+        if [ -e "$path" ] || [ -L "$path" ]; then way_to "$path" 0; fi
+    done | xargs -0 -r stat -c '%u %g %A %n' /usr/bin | awk 'NR == 1 { root = $1; next }
+        $3 !~ /^l/ && ($1 != 0 && $1 != root || $3 ~ /w.$/ || $3 ~ /w....$/ && $2 != 0 && $2 != 50) { sub(/^[^\/]*/, ""); print }'
+}
+
 describe() {
+    # A plan would have root run the tools there, and restore the files that the record names.
+    foreign=$(foreign_paths)
+    if [ -n "$foreign" ]; then section foreign && printf '%s\n' "$foreign" && SECTIONS=; fi
     for name in $SECTIONS; do
         "read_$name" "$@"
     done
