@@ -41,14 +41,23 @@ def _table(
     return table
 
 
+def _changes(report: HostReport) -> str:
+    return str(sum(entry.outcome == "changed" for entry in report.steps))
+
+
 def outcomes(reports: Sequence[HostReport]) -> Table:
     def cells(report: HostReport) -> tuple[str, ...]:
         stack = report.stack
+        if report.target and report.status not in _GOOD:
+            # What the host had when it was last read, not what it should have got.
+            has = report.target.request.installed
+            environments = ", ".join(environment.title for environment in has.environments.values())
+            return str(has.driver.version) if has.driver else "", "", environments, _changes(report)
         return (
             str(stack.driver.version or stack.driver.branch) if stack else "",
             str(stack.toolkit.cuda) if stack and stack.toolkit else "",
             ", ".join(environment.title for environment in stack.environments) if stack else "",
-            str(sum(entry.outcome == "changed" for entry in report.steps)),
+            _changes(report),
         )
 
     return _table(reports, ("Driver", "Toolkit", "Environments", "Changes", "Time"), cells)
