@@ -44,7 +44,7 @@ def plan_with_config(machine, tmp_path):
 
 def test_a_new_host_key_is_recorded_and_reported(machine, plan_with_config, tmp_path):
     result = plan_with_config(f"IdentityFile {machine.connection.key}").expect(0)
-    assert "Permanently added" in result.host["warnings"][0]
+    assert any("Permanently added" in warning for warning in result.host["warnings"])
     assert (tmp_path / ".ssh/known_hosts").read_text()
 
 

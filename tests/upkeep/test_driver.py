@@ -96,10 +96,10 @@ class TestWithinABranch:
         assert is_on(machine, NEW)
         assert apply(machine, "--upgrade-driver").expect(0, "verified").steps == []
 
-    def test_a_rollback_needs_no_network_and_a_second_does_nothing(self, machine, mirror):
-        machine.run("systemctl stop mirror; apt-get clean")
+    def test_a_rollback_needs_no_network_and_a_second_does_nothing(self, machine):
+        machine.run("mv /srv/mirror /srv/away; apt-get clean")
         assert apply(machine, "--rollback").expect(0, "verified").steps[0] == f"Restore driver {OLD}"
-        mirror.serve_in(machine)
+        machine.run("mv /srv/away /srv/mirror")
         assert is_on(machine, OLD)
         assert apply(machine, "--rollback").expect(0, "verified").steps == []
 
