@@ -5,6 +5,7 @@ and puts sudo's password on the host's command lines. The ssh program has none o
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gevent import subprocess
@@ -38,6 +39,7 @@ class ShellConnector(BaseConnector):
         self.is_root = False
         self.sudo_password: str | None = None
         self.notices: list[str] = []
+        self.fault: Unreachable | None = None  # of the last command
 
     @staticmethod
     def make_names_data(name: str) -> Iterator[tuple[str, dict[str, Any], list[str]]]:
@@ -73,15 +75,21 @@ class ShellConnector(BaseConnector):
         self, command: str, stdin: bytes, seconds: float, sudo: bool = False, sudo_user: str | None = None
     ) -> Reply:
         words, preamble = self._wrapped(command, sudo, sudo_user)
-        return self.exchange(words, preamble + stdin, seconds)
+        self.fault = None
+        try:
+            return self.exchange(words, preamble + stdin, seconds)
+        except Unreachable as error:
+            self.fault = error
+            raise
 
     def converse(self, command: str) -> Any:
-        """A process that runs the command as root, with its standard input left open."""
+        """A process that runs the command as root, with its standard input left open, and one output."""
         words, preamble = self._wrapped(command, sudo=True, sudo_user=None)
         pipe = subprocess.PIPE
-        process = subprocess.Popen(self.program(words), stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
-        process.stdin.write(preamble)
-        process.stdin.flush()
+        process = subprocess.Popen(self.program(words), stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT)
+        with suppress(BrokenPipeError):  # its output says why
+            process.stdin.write(preamble)
+            process.stdin.flush()
         return process
 
     def _wrapped(self, command: str, sudo: bool, sudo_user: str | None) -> tuple[list[str], bytes]:
@@ -117,7 +125,10 @@ class ShellConnector(BaseConnector):
             bool(arguments.get("_sudo")),
             arguments.get("_sudo_user"),
         )
-        streams = {"stdout": (reply.stdout or b"").decode(errors="replace"), "stderr": reply.stderr}
+        streams = {
+            "stdout": (reply.stdout or b"").decode(errors="replace"),
+            "stderr": reply.stderr.split(f"{MARK}\n", 1)[-1],
+        }
         lines = [
             OutputLine(name, line)
             for name, text in streams.items()

@@ -134,7 +134,8 @@ class Convergence:
             batch = batch[: next((place + 1 for place, step in enumerate(batch) if step.is_barrier), None)]
             for place, step in enumerate(batch):
                 if step not in finished:
-                    self.courtesy.keep_turn()
+                    if self.courtesy.was_overtaken():
+                        break
                     self._guard(step, allowed_removals, may_reboot)
                     finished += self._start_beside(step, batch[place:])
                     self._carry_out(step)

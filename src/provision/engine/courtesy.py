@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 
 import gevent
@@ -39,7 +38,7 @@ class Courtesy:
                 raise Stop(Status.BUSY, f"{consequence}: {found}. {advice or self.session.advice.wait}")
             if found != announced:
                 self._begin(f"Waiting, since {(announced := found)}")
-            gevent.sleep(min(30, 1 + waited / 10))
+            gevent.sleep(min(30, 1 + waited / 10, minutes * 60 - waited))
 
     def await_idle(self, consequence: str, disturbs_people: bool = True) -> None:
         def occupants() -> str:
@@ -67,15 +66,16 @@ class Courtesy:
             return _at_work(turn.last) if turn.is_taken else ""
 
         self._wait(other_run, max(self.options.wait_minutes, _LOST_CONTROLLER_MINUTES), "nothing was changed")
-        # Without a password yet, the step can be awaited, but its log not read.
-        with suppress(NoRoot):
+        try:
             self.session.gain_root()
             self._rejoin()
-        self._wait(
-            lambda: _EARLIER_STEP * self.session.snapshot(["turn"]).turn.has_jobs,
-            _JOB_MINUTES,
-            "nothing was changed",
-        )
+        except NoRoot:
+            # Without a password yet, the step can be awaited, but its log not read.
+            self._wait(
+                lambda: _EARLIER_STEP * self.session.snapshot(["turn"]).turn.has_jobs,
+                _JOB_MINUTES,
+                "nothing was changed",
+            )
         return self.session.snapshot()
 
     def _rejoin(self) -> bool:
@@ -92,8 +92,15 @@ class Courtesy:
 
         return self.session.rejoin(listen)
 
-    def keep_turn(self) -> str | None:
-        """Who had it before. A reboot or a lost connection ends it, so each step asks again."""
+    def was_overtaken(self) -> bool:
+        """A reboot or a lost connection ends the turn, so each step asks whether another has had it."""
+        if not self._await_turn():
+            return False
+        self._rejoin()
+        return True
+
+    def _await_turn(self) -> str | None:
+        """Who had it before."""
         before: list[str | None] = []
 
         def other_run() -> str:
@@ -110,7 +117,7 @@ class Courtesy:
 
     def take_turn(self, planned_from: Snapshot) -> bool:
         """Whether another run has been at work since that snapshot."""
-        before = self.keep_turn()
+        before = self._await_turn()
         return self._rejoin() or before not in (None, planned_from.turn.last)
 
 

@@ -1,15 +1,17 @@
 """A Linux host, over SSH or on this machine, with sudo in our own hands."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pyinfra.api import Host as PyinfraHost
 from pyinfra.api import State
 
 from provision.engine.connectors import OpenSshConnector, ShellConnector
+from provision.engine.errors import StepFailed
 from provision.engine.log import HostLog
 from provision.engine.posix_session import PosixSession
 from provision.engine.session import NoRoot, PasswordNeeded, attach
 from provision.engine.turn import Turn
+from provision.platforms.steps import Step
 from provision.snapshot import Snapshot
 from provision.spec import SSH, Host
 from provision.spec.secrets import MissingSecret
@@ -26,7 +28,7 @@ class LinuxSession(PosixSession):
         super().__init__(spec, host, log)
         attach(state, host, self.connector)
         self._refusal: NoRoot | None = None
-        self._turn = Turn(self.connector)
+        self._turn = Turn(self.connector, spec.name)
 
     @property
     def notices(self) -> list[str]:
@@ -36,6 +38,15 @@ class LinuxSession(PosixSession):
         snapshot = super().snapshot(sections)
         self.connector.is_root = self.is_root
         return snapshot
+
+    def carry_out(self, step: Step, listener: Callable[[str], None]) -> bool:
+        try:
+            return super().carry_out(step, listener)
+        except StepFailed as error:
+            # Of a fact that failed, pyinfra keeps no reason.
+            if self.connector.fault and str(self.connector.fault) not in str(error):
+                raise StepFailed(str(self.connector.fault)) from None
+            raise
 
     def take_turn(self) -> str | None:
         return self._turn.take()

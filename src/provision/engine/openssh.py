@@ -16,7 +16,10 @@ from provision.spec import SSH
 
 MARK = "provision-output"
 # Every login shell reads this alike. The real command follows on standard input, out of the process list.
-BOOTSTRAP = ["sh", "-c", f'read -r c && echo {MARK} && eval "$(printf %s "$c" | base64 -d)"']
+BOOTSTRAP = [
+    *("sh", "-c"),
+    f'read -r c && echo {MARK} && echo {MARK} >&2 && eval "$(printf %s "$c" | base64 -d)"',
+]
 
 
 def encoded(command: str) -> bytes:

@@ -6,11 +6,12 @@ from typing import Any
 
 from pyinfra.api.operation import OperationMeta
 
-from provision.engine.errors import StepFailed
+from provision.engine.errors import StepFailed, Stop
 from provision.engine.occupants import Occupants
+from provision.engine.report import Status
 from provision.engine.session import NeedsPerson, Session
 from provision.operations import environment, facts, remote
-from provision.operations.commands import CommandFailed, Detached, script
+from provision.operations.commands import CommandFailed, Detached, StillRunning, script
 from provision.operations.steps import operation_for
 from provision.platforms.steps import Step
 from provision.shell import Script
@@ -57,10 +58,13 @@ class PosixSession(Session):
         jobs = re.findall(r"^job (\S+)$", remote.run_script(self.host, call, 120, **arguments)[1], re.M)
         remote.listen(self.host, listener)
         for job in jobs:
+            listener(f"$ job.sh poll {job}")
             earlier = Detached(call)
             earlier.job = job
             try:
                 earlier.run(self.host, arguments)
+            except StillRunning as error:
+                raise Stop(Status.BUSY, f"a step of an earlier run has not ended: {error}") from None
             except CommandFailed as error:
                 # What it has left undone shows in the next snapshot.
                 self.log.write(f"The earlier step failed: {error}")

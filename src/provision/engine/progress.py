@@ -16,6 +16,7 @@ class ProgressReader:
         self.download = download
         self.wheels: dict[str, float] = {}
         self.fetched = 0.0
+        self.awaited = ""
 
     def read(self, line: str) -> tuple[str, float | None] | None:
         """What is happening and how far it is, if the line says."""
@@ -23,6 +24,9 @@ class ProgressReader:
         return None if text is None else (text, fraction and min(fraction, 1))
 
     def _read(self, line: str) -> tuple[str, float | None] | None:
+        if line.startswith("Waiting for"):
+            return self._waiting(line)
+        self.awaited = ""
         if found := re.match(r"dlstatus:\d+:(\d+\.?\d*):|[#\s]*(\d+\.\d)%$", line):
             fraction = float(found[1] or found[2]) / 100
             return f"downloading {size(self.download)}" if self.download else "downloading", fraction
@@ -38,9 +42,16 @@ class ProgressReader:
             return "compiling the module, which takes minutes", None
         elif re.match(r"Installed \d+ packages", line) or line.startswith("Prepared "):
             return "compiling Python files", None
-        elif line.startswith(("Waiting for", "Trying the", "update-initramfs: Gen", "Running the")):
+        elif line.startswith(("Trying the", "update-initramfs: Gen", "Running the")):
             return line[0].lower() + line[1:], None
         else:
             return None
         total = sum(self.wheels.values())
         return f"downloading {size(total)}", self.fetched / total if total else None
+
+    def _waiting(self, line: str) -> tuple[str, None] | None:
+        """Once, although apt says it every second."""
+        holder = re.search(r"held by process \d+(?: \(.*?\))?", line)
+        awaited = f"waiting for apt's lock, which is {holder[0]}" if holder else f"w{line[1:]}"
+        is_new, self.awaited = awaited != self.awaited, awaited
+        return (awaited, None) if is_new else None

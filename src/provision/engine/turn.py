@@ -13,6 +13,7 @@ import gevent
 
 from provision.engine.connectors import ShellConnector
 from provision.engine.errors import TurnTaken, Unreachable
+from provision.engine.openssh import MARK
 from provision.operations.commands import script
 
 _HEARTBEAT_SECONDS = 10
@@ -30,30 +31,38 @@ def _who() -> str:
 
 
 class Turn:
-    def __init__(self, connector: ShellConnector) -> None:
-        self.connector = connector
+    def __init__(self, connector: ShellConnector, name: str) -> None:
+        self.connector, self.name = connector, name
         self.process: Any = None
         self.heart: Any = None
 
     def take(self) -> str | None:
-        """Who had it before, unless we still have it."""
+        """Who had it before, unless that was us."""
         if self.process and self.process.poll() is None:
             return None
         self.release()
-        self.process = self.connector.converse(script("turn.sh", _who()).text)
-        answer = None
+        # Two names in one inventory can lead to one host.
+        who = f"{_who()}, for {self.name}"
+        self.process = self.connector.converse(script("turn.sh", who).text)
+        try:
+            before = self._answer()
+        except BaseException:
+            self.release()
+            raise
+        self.heart = gevent.spawn(self._beat, self.process)
+        return None if before in (who, f"{who}, now ended") else before
+
+    def _answer(self) -> str:
+        said = "it ended without a message"
         with gevent.Timeout(_ANSWER_SECONDS, False):
-            lines = (line.decode(errors="replace") for line in self.process.stdout)
-            answer = next(filter(None, (re.match(r"(turn|taken) (.*)", line) for line in lines)), None)
-        if answer and answer[1] == "turn":
-            self.heart = gevent.spawn(self._beat, self.process)
-            return answer[2]
-        self.release()
-        raise (
-            TurnTaken(answer[2])
-            if answer
-            else Unreachable("the host's lock in /run/provision could not be taken")
-        )
+            for line in (raw.decode(errors="replace").strip() for raw in self.process.stdout):
+                if answer := re.search(r"provision-turn (ours|taken) ?(.*)", line):
+                    if answer[1] == "taken":
+                        raise TurnTaken(answer[2])
+                    return answer[2]
+                said = line if line and not line.endswith(MARK) else said
+            raise Unreachable(f"the connection was lost, or the host's lock could not be taken: {said}")
+        raise Unreachable(f"the host did not answer within {_ANSWER_SECONDS} seconds")
 
     @staticmethod
     def _beat(process: Any) -> None:

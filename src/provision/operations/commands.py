@@ -16,7 +16,8 @@ from pyinfra.api.command import PyinfraCommand
 
 from provision.operations.remote import run_script, tell
 from provision.platforms import history, network
-from provision.shell import Script
+from provision.shell import PowerShell, Script
+from provision.text import listed
 
 Commands = Generator[PyinfraCommand, None, None]
 
@@ -26,6 +27,10 @@ _REATTACH_SECONDS = 300
 
 class CommandFailed(Exception):
     pass
+
+
+class StillRunning(CommandFailed):
+    """A long step was given up on, but may not have ended."""
 
 
 def script(name: str, *arguments: str, variables: Mapping[str, str] | None = None) -> Script:
@@ -40,6 +45,13 @@ def script(name: str, *arguments: str, variables: Mapping[str, str] | None = Non
 def package_script(manager: str, action: str, *arguments: str, variables: Mapping[str, str]) -> Script:
     call = script(f"{manager}-{action}.sh", *arguments, variables={"SETTINGS": "", **variables})
     return replace(call, libraries=[*call.libraries, history.LIBRARY, f"operations/scripts/{manager}.sh"])
+
+
+def with_input(call: Script, stdin: str | None) -> Script:
+    """Tells the script how much to expect: see `receive` in common.sh."""
+    if stdin is None or isinstance(call, PowerShell):
+        return call
+    return replace(call, variables={**call.variables, "INPUT_LENGTH": str(len(stdin))})
 
 
 def take_failure(host: Host) -> str | None:
@@ -74,7 +86,8 @@ class Run(Command):
         return f"Run({self.call})"
 
     def run(self, host: Host, arguments: dict[str, Any]) -> None:
-        succeeded, output = run_script(host, self.call, self.seconds, self.stdin, **arguments)
+        call = with_input(self.call, self.stdin)
+        succeeded, output = run_script(host, call, self.seconds, self.stdin, **arguments)
         if not succeeded:
             raise CommandFailed(_gist(output.splitlines()))
 
@@ -92,7 +105,10 @@ class Detached(Command):
         return f"Detached({self.call})"
 
     def start(self, host: Host, arguments: dict[str, Any]) -> tuple[bool, str]:
-        return run_script(host, script("job.sh", "start", self.lane), 120, self.call.text, **arguments)
+        text = base64.b64encode(self.call.text.encode()).decode()
+        return run_script(
+            host, with_input(script("job.sh", "start", self.lane), text), 120, text, **arguments
+        )
 
     def poll(self, job: str, offset: int) -> Script:
         return script("job.sh", "poll", job, str(offset))
@@ -111,10 +127,10 @@ class Detached(Command):
         deadline, offset, unfinished, status = time.monotonic() + self.seconds, 0, b"", "running"
         while status == "running":
             if time.monotonic() > deadline:
-                raise CommandFailed(
+                raise StillRunning(
                     f"it is still running after {self.seconds / 3600:g} hours: see {job}/log on the host"
                 )
-            status, data = _poll(host, self.poll(job, offset), arguments)
+            status, data, causes = _poll(host, self.poll(job, offset), arguments)
             offset += len(data)
             *complete, unfinished = re.split(
                 rb"[\r\n]", unfinished + data + (b"" if status == "running" else b"\n")
@@ -123,12 +139,13 @@ class Detached(Command):
                 self.lines.append(line)
                 tell(host, line)
         if status == "lost":
-            raise CommandFailed("it was cut off on the host, as by a reset or a full disk")
+            reason = f"since {listed(causes)}" if causes else "as by a reset or a kill"
+            raise CommandFailed(f"it was cut off on the host, {reason}")
         if status != "0":
-            raise CommandFailed(_gist(self.lines))
+            raise CommandFailed("\n".join([*causes, _gist(self.lines)]))
 
 
-def _poll(host: Host, call: Script, arguments: dict[str, Any]) -> tuple[str, bytes]:
+def _poll(host: Host, call: Script, arguments: dict[str, Any]) -> tuple[str, bytes, list[str]]:
     deadline = time.monotonic() + _REATTACH_SECONDS
     while True:
         try:
@@ -137,10 +154,11 @@ def _poll(host: Host, call: Script, arguments: dict[str, Any]) -> tuple[str, byt
             raise
         except OSError as error:
             output = str(error)
+            tell(host, "Waiting for the host, since the connection was lost")
         if reply := re.search(r"^status (\w+)\n([A-Za-z0-9+/=\n]*)^poll-end$", output, re.MULTILINE):
-            return reply[1], base64.b64decode(reply[2])
+            return reply[1], base64.b64decode(reply[2]), re.findall(r"^cause (.*)", output, re.MULTILINE)
         if time.monotonic() > deadline:
-            raise CommandFailed(
+            raise StillRunning(
                 f"contact was lost, and the step may still be running on the host: {output[-300:]}"
             )
         gevent.sleep(3)
@@ -162,4 +180,7 @@ def _gist(lines: Iterable[str]) -> str:
     ]
     compilers = [line.rpartition("/")[2] for line in spoken if re.search(r"\.[ch]:\d+:\d+: error: ", line)]
     gist = compilers[:1] + (spoken[errors[0] :][: 2 if compilers else 8] if errors else spoken[-5:])
+    # When apt has waited in vain, its error no longer says for whom.
+    if gist and gist[0].startswith("E: Unable to acquire"):
+        gist += re.findall(r"It is held by process \d+(?: \(.*?\))?", "\n".join(spoken))[-1:]
     return "\n".join(gist or ["it failed without a message"])

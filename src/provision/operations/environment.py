@@ -1,6 +1,5 @@
 """A framework's environment, in generations behind a stable link."""
 
-from contextlib import suppress
 from typing import Any
 
 from pyinfra import host
@@ -8,7 +7,15 @@ from pyinfra.api import Host, operation
 
 from provision.catalog.schema import Platform
 from provision.layout import interpreter_path
-from provision.operations.commands import Command, CommandFailed, Commands, Detached, Run, script
+from provision.operations.commands import (
+    Command,
+    CommandFailed,
+    Commands,
+    Detached,
+    Run,
+    StillRunning,
+    script,
+)
 from provision.operations.facts import read_host
 from provision.operations.remote import run_script, tell
 from provision.platforms.environments import to_carry_over, why_build
@@ -52,10 +59,13 @@ class _Build(Detached):
     def run(self, host: Host, arguments: dict[str, Any]) -> None:
         if self.job:
             # Begun beside the packages, it may have lacked one of them.
-            with suppress(CommandFailed):
+            try:
                 return super().run(host, arguments)
-            self.job = None
-            self.lines.clear()
+            except StillRunning:
+                raise
+            except CommandFailed:
+                self.job = None
+                self.lines.clear()
         return super().run(host, arguments)
 
 

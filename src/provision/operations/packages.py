@@ -1,11 +1,12 @@
 """System packages, through apt or dnf5."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from pyinfra import host
 from pyinfra.api import operation
 
-from provision.operations.commands import Commands, Detached, Run, package_script, script
+from provision.operations.commands import Commands, Detached, package_script, script
 from provision.operations.facts import read_host
 from provision.platforms.steps import Swap
 
@@ -39,7 +40,8 @@ def finished(only_journal: bool = False, variables: Mapping[str, str] | None = N
     """dpkg, with nothing left half done."""
     upkeep = read_host("upkeep").upkeep
     if upkeep.dpkg_was_killed or upkeep.unfinished:
-        yield Detached(script("dpkg-finish.sh", "journal" if only_journal else "all", variables=variables))
+        call = script("dpkg-finish.sh", "journal" if only_journal else "all", variables=variables)
+        yield Detached(replace(call, libraries=[*call.libraries, "operations/scripts/apt.sh"]))
     else:
         host.noop("every package is configured")
 
@@ -48,7 +50,7 @@ def finished(only_journal: bool = False, variables: Mapping[str, str] | None = N
 def released_driver() -> Commands:
     """The debs of `held_driver`, free to be upgraded."""
     if held := [package.name for package in read_host("packages").driver.to_hold if package.held]:
-        yield Run(script("apt-hold.sh", "unhold", *held), seconds=360)
+        yield Detached(package_script("apt", "hold", "unhold", *held, variables={}))
     else:
         host.noop("none is held")
 
@@ -57,6 +59,6 @@ def released_driver() -> Commands:
 def held_driver() -> Commands:
     """Every deb that must match the kernel module, held at its version."""
     if loose := [package.name for package in read_host("packages").driver.to_hold if not package.held]:
-        yield Run(script("apt-hold.sh", "hold", *loose), seconds=360)
+        yield Detached(package_script("apt", "hold", "hold", *loose, variables={}))
     else:
         host.noop("the driver's packages are held")

@@ -20,6 +20,7 @@ from provision.operations.facts import read_host
 from provision.package_index import trust_variables, uv_command, uv_environment
 from provision.platforms.steps import InstallUv
 
+_FETCH_MINUTES = 15
 _fetching = RLock()
 _programs: dict[str, bytes] = {}
 
@@ -67,7 +68,19 @@ def _fetch(step: InstallUv) -> bytes:
             *("--python", sys.executable, "--cache-dir", str(cache_folder() / "uv")),
         )
         variables = uv_environment(step.index) | trust_variables(step.authority, Path(folder))
-        done = subprocess.run(command, env=variables, cwd=folder, capture_output=True, text=True)
+        try:
+            done = subprocess.run(
+                command,
+                env=variables,
+                cwd=folder,
+                capture_output=True,
+                text=True,
+                timeout=_FETCH_MINUTES * 60,
+            )
+        except subprocess.TimeoutExpired:
+            raise CommandFailed(
+                f"the controller could not fetch uv {step.version} within {_FETCH_MINUTES} minutes"
+            ) from None
         if done.returncode != 0:
             raise CommandFailed(f"the controller could not fetch uv {step.version}: {done.stderr.strip()}")
         return Path(folder, "bin", PureWindowsPath(step.path).name).read_bytes()

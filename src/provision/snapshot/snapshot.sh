@@ -129,6 +129,8 @@ read_packages() {
     # Either tool can be installed on the other's systems.
     if have dpkg-query && [ -s /var/lib/dpkg/status ]; then
         list=list_debs
+    elif have dpkg-query && [ -e /etc/debian_version ]; then
+        list=false # its database is gone
     elif have rpm; then
         list=list_rpms
     else

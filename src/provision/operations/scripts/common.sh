@@ -5,11 +5,20 @@ umask 022
 PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 LC_ALL=C.UTF-8
 export PATH LC_ALL
+# It would translate the messages that these scripts look for.
+unset LANGUAGE
 cd /
 
 fail() {
     echo "error: $*" >&2
     exit 1
+}
+
+# Decodes standard input. A connection that is cut ends that early, and without any sign.
+receive() {
+    received=$(cat)
+    [ "${#received}" = "$INPUT_LENGTH" ] || fail "what was sent to the host was cut short"
+    printf %s "$received" | base64 -d
 }
 
 # Makes a folder, and stops if anyone but root could swap what is under it.

@@ -26,11 +26,22 @@ await_python() {
     done
 }
 
+# uv does not wait for the disk, so after a reset its cache can hold files that are torn.
+distrust_cache_after_reset() {
+    boot=$(cat /proc/sys/kernel/random/boot_id)
+    [ "$(cat "$root/cache/.unsynced" 2>/dev/null || echo "$boot")" = "$boot" ] || find "$root/cache" -mindepth 1 -delete
+    echo "$boot" >"$root/cache/.unsynced"
+    sync "$root/cache/.unsynced"
+}
+
+settle_cache() { sync -f "$root/cache" && rm -f "$root/cache/.unsynced"; }
+
 build() {
     case $3 in /*) await_python "$3" ;; esac
     generations=$root/generations/$1 current=$root/envs/$1 uv=$2
     for folder in "$generations" "$root/envs" "$root/python" "$root/cache"; do own_folder "$folder"; done
     chmod a+rx "$root" "$root/generations" "$generations" "$root/envs" "$root/python"
+    distrust_cache_after_reset
     # On the same disk as the environments, so that generations share their files through hard links.
     export UV_CACHE_DIR=$root/cache UV_PYTHON_INSTALL_DIR=$root/python HOME=$root/cache/home
     export UV_SYSTEM_CERTS=1 UV_HTTP_TIMEOUT=300 NO_COLOR=1
@@ -48,7 +59,7 @@ build() {
     generation=$generations/$number
     mkdir "$generation"
     : >"$generation/.unlinked"
-    trap 'rm -rf "$generation"' EXIT
+    trap 'rm -rf "$generation"; settle_cache' EXIT
 
     case $3 in
     /*) "$uv" venv --allow-existing --no-project --prompt "$1" --no-python-downloads --python "$3" "$generation" ;;
@@ -84,6 +95,7 @@ build() {
     find "$generation" "$root/python" ! -type l \( ! -perm -444 -o -perm /022 \) -exec chmod a+rX,go-w {} +
     chmod 700 "$root/cache"
     trap - EXIT
+    settle_cache
     echo "generation $generation"
 }
 

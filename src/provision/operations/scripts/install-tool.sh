@@ -7,4 +7,6 @@ base64 -d | gzip -d >"$staged"
 [ "$(sha256sum <"$staged")" = "$2  -" ] || fail "${1##*/} was damaged on its way to the host"
 chmod 755 "$staged"
 "$staged" --version
+# Or a reset could leave an empty file, which would pass for the program.
+sync "$staged"
 mv -fT "$staged" "$1"

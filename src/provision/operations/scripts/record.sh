@@ -3,7 +3,7 @@
 folder=/var/lib/provision/rollback
 own_folder "$folder"
 chmod a+rx "${folder%/*}" "$folder"
-base64 -d >"$folder/.record"
+receive >"$folder/.record"
 sync "$folder/.record"
 mv -fT "$folder/.record" "$folder/record.json"
 sync "$folder"

@@ -10,7 +10,7 @@ else
     own_folder "${path%/*}"
     staged=$(mktemp "${path%/*}/.provision.XXXXXX")
     trap 'rm -f "$staged"' EXIT
-    base64 -d >"$staged"
+    receive >"$staged"
     if [ "$mode" = same ] && [ -f "$path" ]; then
         chown --reference="$path" "$staged"
         chmod --reference="$path" "$staged"

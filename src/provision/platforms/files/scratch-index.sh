@@ -6,7 +6,11 @@ PATH=/usr/sbin:/usr/bin:/sbin:/bin
 LC_ALL=C
 export PATH LC_ALL
 
-scratch=$(mktemp -d /var/tmp/provision-index.XXXXXX || mktemp -d) || exit
+# Where there is room, so that a full disk is not mistaken for sources that lack the packages.
+roomy=$(for folder in /var/tmp /tmp /dev/shm; do
+    [ -w "$folder" ] && [ "$(df --output=avail "$folder" | tail -n 1)" -gt 400000 ] && echo "$folder" && break
+done)
+scratch=$(mktemp -d "${roomy:-/var/tmp}/provision-index.XXXXXX" || mktemp -d) || exit
 trap 'rm -rf "$scratch"' EXIT
 trap 'exit 1' HUP INT TERM PIPE
 # Run as root, apt downloads under an account of its own.
