@@ -175,11 +175,15 @@ def _gist(lines: Iterable[str]) -> str:
         i
         for i, line in enumerate(spoken)
         if re.match(
-            r"E: |error: |Error|Failed to |Transaction failed|modprobe: |curl: |dpkg: error|\u00d7", line
+            r"E: |error: |Error|Failed to |Transaction failed|modprobe: |curl: |dpkg: (error|unrec)|\u00d7",
+            line,
         )
     ]
     compilers = [line.rpartition("/")[2] for line in spoken if re.search(r"\.[ch]:\d+:\d+: error: ", line)]
     gist = compilers[:1] + (spoken[errors[0] :][: 2 if compilers else 8] if errors else spoken[-5:])
+    # Most programs go on to blame something else.
+    if full := [line for line in spoken if re.search("No space left on device|Disk quota exceeded", line)]:
+        gist = list(dict.fromkeys([*gist, full[0]]))
     # When apt has waited in vain, its error no longer says for whom.
     if gist and gist[0].startswith("E: Unable to acquire"):
         gist += re.findall(r"It is held by process \d+(?: \(.*?\))?", "\n".join(spoken))[-1:]

@@ -42,7 +42,7 @@ running() {
 causes() {
     [ -s "$1/status" ] || [ "$(cat "$1/boot")" = "$(cat /proc/sys/kernel/random/boot_id)" ] || echo "cause the host was reset"
     df --output=avail,itotal,iavail,target /var/lib /var/cache /usr /boot /opt /opt/provision /tmp |
-        awk 'NR > 1 && ($1 < 2048 || ($2 > 0 && $3 < 10)) && !seen[$4]++ { print "cause the disk of " $4 " is full" }'
+        awk 'NR > 1 && ($1 < 8192 || ($2 > 0 && $3 < 10)) && !seen[$4]++ { print "cause the disk of " $4 " is full" }'
 }
 
 poll() {
