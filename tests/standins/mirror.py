@@ -1,4 +1,7 @@
-"""Serves /srv/mirror on loopback port 8080, which is also the only proxy to https://mirror.test."""
+"""Serves /srv/mirror on loopback port 8080, which is also the only proxy to https://mirror.test.
+
+/srv/fault can say "fails", "stalls" or "truncates", and then a part of the names of the affected files.
+"""
 
 import contextlib
 import functools
@@ -6,7 +9,11 @@ import select
 import socket
 import ssl
 import threading
+import time
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+FAULT = Path("/srv/fault")
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -15,7 +22,24 @@ class Handler(SimpleHTTPRequestHandler):
     def do_GET(self):
         if self.path.startswith("/private") and self.headers["Authorization"] != "Basic bGFiOnNlY3JldA==":
             return self.send_error(401)
+        fault, _, part = (FAULT.read_text() if FAULT.exists() else "").partition(" ")
+        if fault and part in self.path:
+            return getattr(self, fault)()
         return super().do_GET()
+
+    def fails(self):
+        self.send_error(503)
+
+    def stalls(self):
+        self.close_connection = True
+        time.sleep(60)
+
+    def truncates(self):
+        half = (data := Path(self.translate_path(self.path)).read_bytes())[: len(data) // 2]
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(half)))
+        self.end_headers()
+        self.wfile.write(half)
 
     def do_CONNECT(self):
         if self.path != "mirror.test:443":

@@ -1,0 +1,7 @@
+#!/bin/sh
+# The real depmod, which a test can hold up. A package's script calls it, so dpkg is then half way.
+if [ -e /srv/hold ]; then
+    : >/srv/held
+    while [ -e /srv/hold ]; do sleep 0.1; done
+fi
+exec /srv/depmod "$@"
