@@ -1,6 +1,7 @@
 """A controller that is interrupted or killed, and two that meet on one host."""
 
 import json
+import re
 import signal
 from pathlib import Path
 
@@ -17,25 +18,29 @@ def test_the_controller_is_stopped_at_each_step_in_turn(lab, number):
     commands = lab.victim.root / "srv/commands"
     lab.put("/srv/commands", "", 0o666)
     lab.put("/etc/ssh/sshrc", "echo >>/srv/commands\n")
-    steps = lab.start("plan", "--without-gpu", *ALONE).result().expect(0).steps
-    assert len(steps) > 5
+    stopped_at = []
 
     def stop_at_a_new_step(controller):
         def begun():
-            return [step for step in steps if f"victim: {step}\n" in controller.said]
+            steps = re.findall(
+                r"^victim: (?!Reading|Asking|Waiting|Re-attaching)([^:\n]*)\n", controller.said, re.M
+            )
+            return [step for step in steps if step not in stopped_at]
 
         controller.wait_for(begun)
         # A step's first command only reads, and the second acts.
         step, acting = begun()[0], commands.stat().st_size + 2
         until(lambda: commands.stat().st_size >= acting)
-        steps.remove(step)
+        stopped_at.append(step)
         return controller.interrupt(number)
 
     # Each run has to get past what the one before it left.
-    while steps:
+    while "Build the environment pytorch" not in stopped_at:
         result = stop_at_a_new_step(lab.apply())
         if number == signal.SIGINT:
             assert "apply again to go on" in result.expect(130).stderr
+            assert ": failed" not in result.stderr
+    assert len(stopped_at) > 8
     assert lab.converges()
     lab.victim.run("/opt/provision/envs/pytorch/bin/python -c 'import torch'", user="admin")
     assert len(lab.victim.run("ls /opt/provision/generations/pytorch").split()) == 1

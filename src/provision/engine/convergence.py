@@ -4,6 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
+from gevent import GreenletExit
+
 from provision.engine import enrolment
 from provision.engine.courtesy import Courtesy
 from provision.engine.errors import StepFailed, Stop
@@ -205,6 +207,9 @@ class Convergence:
             entry.outcome = (
                 "changed" if isinstance(step, Reboot) or self.session.carry_out(step, listen) else "unchanged"
             )
+        except (KeyboardInterrupt, GreenletExit):
+            entry.outcome = "interrupted"
+            raise
         except NeedsPerson as error:
             entry.outcome = "skipped"
             raise Stop(Status.NEEDS_PERSON, str(error)) from None
