@@ -16,6 +16,7 @@ from provision.testbed.access import free_port, ssh_command
 IMPATIENT = "ConnectTimeout 3\nServerAliveInterval 1\nServerAliveCountMax 3"
 
 
+@pytest.mark.slow
 def test_a_host_that_refuses_or_stays_silent_is_unreachable(lab):
     lab.connection = {"port": free_port()}
     assert "Connection refused" in lab.outcome(lab.apply(), 1, "unreachable")["error"]
