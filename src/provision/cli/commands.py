@@ -56,7 +56,7 @@ class Invocation:
         declared = {host.name: host.os for host in self.inventory.hosts}
         for report in reports:
             found = next((s.get("os") for s in report.suggestions), None)
-            if found and any(text.startswith("The inventory declares") for text in report.conflicts):
+            if found and report.is_not_as_declared:
                 place, old = self.inventory.os_places.get(report.name), declared[report.name]
                 report.conflicts.append(f'If that is as meant, change os="{old}" to os="{found}" at {place}.')
 
@@ -108,7 +108,7 @@ class Invocation:
         if any(report.status == Status.RELEASED for report in fleet.reports):
             say(
                 messages(),
-                "Upgrade now, with provision's files in sources.list.d changed like the others. Then apply.",
+                "Upgrade now, and then apply.",
             )
         return self._conclude(fleet.reports)
 

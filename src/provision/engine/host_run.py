@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from provision import platforms
 from provision.catalog import Catalog
-from provision.doctor.diagnose import Diagnosis, diagnose
+from provision.doctor.diagnose import diagnose
 from provision.engine import examination, survey
 from provision.engine.convergence import Convergence
 from provision.engine.courtesy import Courtesy
@@ -18,24 +18,22 @@ from provision.engine.errors import Stop, Unreachable
 from provision.engine.events import Began, Finished, Listener
 from provision.engine.glance import found_on
 from provision.engine.options import Options
+from provision.engine.proof import Proof
 from provision.engine.report import HostReport, Status, StepReport
 from provision.engine.session import NoRoot, Session
 from provision.engine.way_back import WayBack
-from provision.layout import build_settings_path
 from provision.platforms import Plan, Target, history, platform_of, updates
 from provision.platforms.apt_sources import COMPONENTS_FILE
 from provision.platforms.leftovers import leftovers
 from provision.platforms.steps import RunDeploy, Step, in_a_sentence, removals_of
 from provision.shell import Script
 from provision.snapshot import Snapshot, SnapshotError
-from provision.solver import Environment
 from provision.solver.moves import wanted_toolkit
 from provision.solver.observe import HUNG, installed_on
 from provision.spec.secrets import MissingSecret
 from provision.text import printable
-from provision.verify.job import Job, driver_job
-from provision.verify.judge import skips
-from provision.verify.stages import dormant_driver, plain_python, run_stages
+from provision.verify.job import driver_job
+from provision.verify.stages import dormant_driver, plain_python
 from provision.verify.workload import Workload
 
 
@@ -46,7 +44,7 @@ class HostRun:
         session.without_gpu = options.without_gpu
         self.report = HostReport(self.spec.name, log=session.log.path)
         self._plan_warnings: list[str] = []
-        self._job_outputs: list[str] = []
+        self.proof = Proof(session, catalog, self.report, self.begin)
         self.examined: Snapshot | None = None
         self.courtesy = Courtesy(session, options, emit)
         self.has_turn = self.goes_back = self.set_out_to_change_driver = False
@@ -59,12 +57,6 @@ class HostRun:
     @property
     def can_go_on(self) -> bool:
         return self.report.status in (Status.CONVERGED, Status.CHANGES)
-
-    @property
-    def job_needs_root(self) -> bool:
-        return not self.without_gpu and (
-            self.spec.containers or self.target.job_user != self.target.snapshot.login
-        )
 
     @contextmanager
     def phase(self) -> Iterator[None]:
@@ -218,13 +210,13 @@ class HostRun:
 
     def prepare_root(self, typed_password: str | None = None) -> None:
         is_unsettled = self.options.applies and self.target.snapshot.history.state != "settled"
-        if self.report.steps or self.report.deploys or self.job_needs_root or is_unsettled:
+        if self.report.steps or self.report.deploys or self.proof.needs_root or is_unsettled:
             self.session.gain_root(typed_password)
 
     def do_without_root(self, refusal: NoRoot) -> None:
         """A host that works is adopted all the same, without its protections."""
         if (
-            self.job_needs_root
+            self.proof.needs_root
             or (self.without_gpu and self.report.steps)
             or not all(entry.step.protection for entry in self.report.steps)
         ):
@@ -260,15 +252,15 @@ class HostRun:
     def _apply(self, may_reboot: bool) -> None:
         way_back = WayBack(self)
         if self.goes_back:
-            with self._diagnosed():
+            with self.proof.diagnosed():
                 way_back.go_back(self.report.steps, may_reboot)
-                self.prove()
+                self.proof.give()
             return
         convergence = self.convergence(self.report.steps, self._plan_again)
         try:
-            with self._diagnosed():
+            with self.proof.diagnosed():
                 convergence.run(may_reboot, way_back.before_change)
-                self.prove()
+                self.proof.give()
         except Stop as stop:
             if stop.status == Status.FAILED:
                 way_back.after_failure(stop, may_reboot)
@@ -277,12 +269,6 @@ class HostRun:
         if self.report.steps and not self.options.driver_only:
             self.report.leftovers = leftovers(self.target, self.target.snapshot.history.previous)
         convergence.run_deploys(before=False)
-
-    def prove(self) -> None:
-        if self.without_gpu:
-            self._succeed(Status.INSTALLED)
-        else:
-            self._verify()
 
     def plan_release(self) -> None:
         """It needs no stack, so it also works on a host that no longer fits its spec."""
@@ -312,38 +298,8 @@ class HostRun:
     def examine(self) -> None:
         self.examined = examination.examine(self.session, self.without_gpu, self.begin)
         self.report.take_diagnosis(
-            self._within_reach(diagnose(self.examined, self.catalog, self.without_gpu))
+            self.proof.within_reach(diagnose(self.examined, self.catalog, self.without_gpu))
         )
-
-    def _within_reach(self, diagnosis: Diagnosis) -> Diagnosis:
-        if not (self.spec.driver and self.spec.driver.existing):
-            return diagnosis
-        return replace(
-            diagnosis,
-            findings=[replace(f, out_of_reach=f.out_of_reach or f.is_in_driver) for f in diagnosis.findings],
-        )
-
-    @contextmanager
-    def _diagnosed(self) -> Iterator[None]:
-        try:
-            yield
-        except Stop as stop:
-            if stop.status == Status.FAILED:
-                self.begin("Looking for the cause")
-                # The failure itself matters more than a failure to explain it.
-                with suppress(OSError, SnapshotError):
-                    snapshot = examination.with_kernel_log(
-                        self.session, self.session.snapshot(examination.SECTIONS)
-                    )
-                    passed = {check.stage for check in self.report.checks} - {
-                        c.stage for c in self.report.checks if not c.ok
-                    }
-                    snapshot = examination.narrowed(snapshot, self.target.stack, passed)
-                    said = "\n".join([stop.message or "", *self._job_outputs])
-                    self.report.findings = self._within_reach(
-                        diagnose(snapshot, self.catalog, self.without_gpu, said)
-                    ).findings
-            raise
 
     def _plan_again(self) -> list[Step]:
         self.begin("Reading the host again")
@@ -357,49 +313,8 @@ class HostRun:
         return plan.steps
 
     def verify(self) -> None:
-        with self._diagnosed():
-            self._verify()
-
-    def _verify(self) -> None:
-        target, report = self.target, self.report
-        if self.job_needs_root:
-            self.session.gain_root()
-        if target.job_user == "root":
-            report.warnings.append(
-                "The GPU job ran as root, so it does not show that ordinary users can compute."
-            )
-
-        def launch(job: Job) -> str:
-            self.begin(f"GPU job, {job}")
-            self._job_outputs.append(self.session.launch(job, target.job_user, self.job_needs_root))
-            return self._job_outputs[-1]
-
-        report.checks = run_stages(target, launch)
-        report.warnings += skips(self._job_outputs)
-        if failures := [check for check in report.checks if not check.ok]:
-            raise Stop(
-                Status.FAILED, "\n".join(dict.fromkeys(f"{check.gpu}: {check.error}" for check in failures))
-            )
-        if target.request.driver_fixed_by and (fault := dormant_driver(target)):
-            report.warnings.append(
-                f"Before the job ran, {fault}: the host relies on the first CUDA program to mend that."
-            )
-        for environment in (e for e in target.stack.environments if e.from_source):
-            report.warnings.append(
-                f"{environment.title} is yours to build, so stage 3 did not run. "
-                "Adopt the result with interpreter= to verify it."
-            )
-        self._succeed(Status.VERIFIED)
-
-    def _succeed(self, status: Status) -> None:
-        self.report.status = status
-        self.report.activation = {e.name: self._activation(e) for e in self.target.stack.environments}
-
-    def _activation(self, environment: Environment) -> str:
-        if environment.from_source:
-            return f"source {build_settings_path(environment.name)}"
-        found = self.target.snapshot.environments.get(environment.interpreter)
-        return found.activation if found else environment.interpreter
+        with self.proof.diagnosed():
+            self.proof.give()
 
 
 def _exceeds(step: Step, confirmed: list[Step]) -> bool:

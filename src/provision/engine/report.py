@@ -81,6 +81,7 @@ class HostReport:
     update: str | None = None  # a newer release of the driver
     # After a rollback to a stack that the inventory does not allow, which the lock must not get.
     is_off_spec: bool = False
+    is_not_as_declared: bool = False
     checks: list[Check] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     activation: dict[str, str] = field(default_factory=dict)  # by environment
@@ -93,6 +94,7 @@ class HostReport:
         if isinstance(answer, Refusal):
             self.status = Status.REFUSED
             self.conflicts, self.suggestions = list(answer.conflicts), list(answer.suggestions)
+            self.is_not_as_declared = answer.is_not_as_declared
         else:
             self.status, self.target = Status.CONVERGED, answer.target
             self.warnings += answer.solution.warnings

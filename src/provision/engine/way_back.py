@@ -211,7 +211,7 @@ class WayBack:
         try:
             self.session.gain_root()
             self.go_back(entries, may_reboot)
-            self.run.prove()
+            self.run.proof.give()
         except Stop as stop:
             return (
                 f"Going back did not succeed either: {stop.message}. To try again, "

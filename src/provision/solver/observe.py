@@ -43,7 +43,7 @@ def observe(spec: Host, snapshot: Snapshot, catalog: Catalog, without_gpu: bool)
     obstacles = list(_obstacles(spec, snapshot, catalog, found, without_gpu))
     if conflicts or obstacles:
         suggestions: tuple[Suggestion, ...] = () if obstacles else (corrections,)
-        return Refusal((*conflicts, *obstacles), suggestions)
+        return Refusal((*conflicts, *obstacles), suggestions, is_not_as_declared=bool(conflicts))
     return Request(
         spec=spec,
         catalog=catalog,

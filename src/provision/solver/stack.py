@@ -136,3 +136,4 @@ class Solution:
 class Refusal:
     conflicts: tuple[str, ...]
     suggestions: tuple[Suggestion, ...] = ()  # each: fields of the spec to change; None drops one
+    is_not_as_declared: bool = False
