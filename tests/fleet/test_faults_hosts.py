@@ -80,8 +80,10 @@ def test_other_login_shells_in_another_locale(spare_lab, bare_root, boot, standi
             "not known",
             marks=pytest.mark.slow,
         ),
+        pytest.param("getconf", "kill -9 $PPID", "cut short", marks=pytest.mark.slow),
+        pytest.param("systemctl", "kill -9 $PPID", "cut short", marks=pytest.mark.slow),
     ],
-    ids=["its output", "its list of packages"],
+    ids=["its output", "its list of packages", "one half of its script", "the other half"],
 )
 def test_a_truncated_snapshot_is_never_taken_for_an_empty_host(lab, program, text, words):
     lab.put(f"/usr/local/bin/{program}", f"#!/bin/sh\n{text}\n", 0o755)

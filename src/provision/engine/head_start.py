@@ -3,21 +3,19 @@
 import atexit
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from provision.catalog import Catalog
 from provision.engine.openssh import BOOTSTRAP, Link, encoded, spawn
-from provision.snapshot.script import script_for
 from provision.spec import SSH, Host, WinRM
 
 
 @dataclass
 class Ahead:
     link: Link
-    stdin: bytes
     process: Any
+    stdin: bytes = b""
 
     def abandon(self) -> None:
         with self.process:
@@ -30,20 +28,32 @@ _begun: dict[str, Ahead] = {}
 def begin(hosts: Sequence[Host], catalog: Catalog, without_gpu: bool) -> None:
     atexit.register(_abandon_unclaimed)
     for spec in hosts:
-        is_windows = isinstance(spec.connection, WinRM) or (
-            spec.os and catalog.system(spec.os).platform == "windows"
-        )
-        if spec.is_local or spec.vagrant_machine or is_windows:
-            continue
-        link = Link(spec.name, spec.connection if isinstance(spec.connection, SSH) else SSH())
-        stdin = encoded(script_for(spec, without_gpu=without_gpu).text)
-        # Whatever is wrong is met again, and reported, in the host's own run.
-        with suppress(OSError):
-            ahead = Ahead(link, stdin, spawn(link.program(BOOTSTRAP)))
-            if _is_taken_at_once(ahead):
-                _begun[spec.name] = ahead
-                continue
-            ahead.abandon()
+        if _is_reached_by_ssh(spec, catalog):
+            _log_in(spec)
+    # Only now, so that the logins hide its loading too.
+    from provision.snapshot.script import script_for
+
+    for spec in hosts:
+        if ahead := _begun.get(spec.name):
+            ahead.stdin = encoded(script_for(spec, without_gpu=without_gpu).text)
+            if not _is_taken_at_once(ahead):
+                del _begun[spec.name]
+                ahead.abandon()
+                ahead.link.close()
+
+
+def _is_reached_by_ssh(spec: Host, catalog: Catalog) -> bool:
+    is_windows = isinstance(spec.connection, WinRM) or (
+        spec.os and catalog.system(spec.os).platform == "windows"
+    )
+    return not (spec.is_local or spec.vagrant_machine or is_windows)
+
+
+def _log_in(spec: Host) -> None:
+    link = Link(spec.name, spec.connection if isinstance(spec.connection, SSH) else SSH())
+    try:
+        _begun[spec.name] = Ahead(link, spawn(link.program(BOOTSTRAP)))
+    except OSError:  # met again, and reported, in the host's own run
         link.close()
 
 

@@ -6,8 +6,7 @@ from provision.shell import Script
 from provision.spec import Host
 
 USUAL = (
-    "turn",  # first, so that a run which ends meanwhile is noticed
-    *("system", "devices", "gpus", "packages", "kernels", "sources", "files"),
+    *("turn", "system", "devices", "gpus", "packages", "kernels", "sources", "files"),
     *("services", "upkeep", "toolkits", "containers", "environments", "disks"),
     *("updates", "history"),
 )

@@ -10,7 +10,9 @@ export PATH LC_ALL
 
 have() { command -v "$1" >/dev/null 2>&1; }
 section() { printf '\n\036%s\n' "$1"; }
-row() { (IFS=$(printf '\t') && printf '%s\n' "$*"); }
+# With no subshell: a fork for each row is a third of the whole script's time.
+tab=$(printf '\t') blanks=$IFS
+row() { IFS=$tab && printf '%s\n' "$*"; IFS=$blanks; }
 first_line() { line='' && { IFS= read -r line <"$1"; } 2>/dev/null; }
 show_files() {
     for file in "$@"; do
@@ -381,7 +383,7 @@ read_disks() {
     section disks
     for path in /usr /var /boot /opt/provision; do
         nearest=$path
-        while [ ! -e "$nearest" ]; do nearest=$(dirname "$nearest"); done
+        while [ ! -e "$nearest" ]; do nearest=${nearest%/*} && nearest=${nearest:-/}; done
         row "$path" "$(stat -L -c %d "$nearest")" "$(stat -f -c '%a	%S	%T' "$nearest")"
     done
 }
@@ -408,14 +410,25 @@ foreign_paths() {
         $3 !~ /^l/ && ($1 != 0 && $1 != root || $3 ~ /w.$/ || $3 ~ /w....$/ && $2 != 0 && $2 != 50) { sub(/^[^\/]*/, ""); print }'
 }
 
+read_each() {
+    names=$1 && shift
+    for part in $names; do "read_$part" "$@"; done
+}
+
 describe() {
     # A plan would have root run the tools there, and restore the files that the record names.
     foreign=$(foreign_paths)
     if [ -n "$foreign" ]; then section foreign && printf '%s\n' "$foreign" && SECTIONS=; fi
-    for name in $SECTIONS; do
-        "read_$name" "$@"
+    software='' rest=''
+    for part in $SECTIONS; do
+        case $part in
+        turn) read_turn ;; # before all else, so that a run which ends meanwhile is noticed
+        packages | kernels | services | upkeep | updates) software="$software $part" ;;
+        *) rest="$rest $part" ;;
+        esac
     done
-    section end
+    # Side by side. The end mark comes from one half and through the other, so it is missing if either dies.
+    { read_each "$software"; section end; } | { read_each "$rest" "$@" </dev/null; cat; }
 }
 
 # Encoded, since one byte that is not UTF-8 would silently end the output that pyinfra captures.
