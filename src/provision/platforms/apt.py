@@ -39,6 +39,10 @@ class Apt(Linux):
     xz_package = "xz-utils"
     origin: str  # as its Release files have it
     default_kernel: str
+    default_certificate: str  # DKMS's, unless its settings name another
+
+    def signing_certificate(self, target: Target) -> str:
+        return target.snapshot.upkeep.certificate or self.default_certificate
 
     def gcc(self, target: Target, version: int) -> Compiler:
         return Compiler(f"g++-{version}", f"/usr/bin/g++-{version}")

@@ -10,9 +10,7 @@ from provision.platforms.target import Plan, Target
 class Ubuntu(Apt):
     origin = "Ubuntu"
     default_kernel = "linux-image-generic"
-
-    def signing_certificate(self, target: Target) -> str:
-        return target.snapshot.upkeep.certificate or "/var/lib/shim-signed/mok/MOK.der"
+    default_certificate = "/var/lib/shim-signed/mok/MOK.der"
 
     def kernel_packages(self, target: Target, work: DriverWork) -> KernelPackages:
         snapshot, images = target.snapshot, image_metapackages(target)
