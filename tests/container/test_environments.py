@@ -8,6 +8,7 @@ import pytest
 from support.cli import provision
 from support.wheels import add_wheel
 
+from provision.operations.commands import script
 from provision.testbed.access import ssh_command
 
 ENVIRONMENT = "/opt/provision/envs/pytorch"
@@ -51,9 +52,19 @@ def test_a_host_without_python_ends_verified_on_every_gpu(first_apply):
     ]
 
 
+def test_a_build_beside_the_packages_waits_until_dpkg_has_finished_its_python(gpu_container, first_apply):
+    gpu_container.write("/srv/await.sh", script("environment.sh", "await_python", "/usr/bin/python3.11").text)
+    order = gpu_container.run(
+        "sed -i '/^Package: libpython3.11-stdlib$/,/^Status/s/ok installed/ok unpacked/' "
+        "/var/lib/dpkg/status; { sleep 2; echo configuring; dpkg --configure -a >/dev/null; } & "
+        "sh /srv/await.sh; echo building; wait"
+    )
+    assert order.split() == ["configuring", "building"]
+
+
 def test_a_second_account_can_use_it_but_not_change_it(machine):
-    script = f". {ENVIRONMENT}/bin/activate; python -c 'import torch; print(torch.__version__)'"
-    assert machine.run(script, user="student") == "2.10.0"
+    command = f". {ENVIRONMENT}/bin/activate; python -c 'import torch; print(torch.__version__)'"
+    assert machine.run(command, user="student") == "2.10.0"
     assert (
         machine.run(
             "find /opt/provision/generations ! -type l \\( -writable -o ! -readable \\)", user="student"

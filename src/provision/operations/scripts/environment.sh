@@ -16,12 +16,23 @@ is_same_on_index() {
     rm -rf "$trial"
 }
 
+runs() { "$1" -c 'import ctypes' 2>/dev/null; }
+
+# An interpreter runs long before dpkg has unpacked all of its library.
+is_under_way() {
+    # shellcheck disable=SC2016
+    dpkg-query -W -f '${db:Status-Status}\n' "${1##*/}" "lib${1##*/}-stdlib" 2>/dev/null | grep -qE 'half-|unpacked'
+}
+
 # It may be on its way, in a transaction that runs beside this build.
 await_python() {
     waited=0
-    until "$1" -c 'import ctypes' 2>/dev/null; do
+    until runs "$1" && ! is_under_way "$1"; do
         waited=$((waited + 1))
-        [ "$waited" -lt 10 ] || ! flock -n /var/lib/provision/jobs/lock true || fail "$1 does not run"
+        if [ "$waited" -ge 10 ] && flock -n /var/lib/provision/jobs/lock true; then
+            runs "$1" || fail "$1 does not run"
+            break
+        fi
         sleep 1
     done
 }
