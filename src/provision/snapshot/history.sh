@@ -22,7 +22,7 @@ may_have_newer() {
 # From the index as the host last refreshed it.
 read_updates() {
     section updates
-    if [ -s /var/lib/dpkg/status ]; then
+    if have dpkg-query && [ -s /var/lib/dpkg/status ]; then
         # shellcheck disable=SC2016,SC2046
         set -- $(dpkg-query -W -f '${db:Status-Status} ${Package} ${Version}\n' '*nvidia*dkms*' 'nvidia-kernel-common-[0-9]*' |
             while read -r status name version; do [ "$status" != installed ] || ! may_have_newer "$name" "$version" || echo "$name"; done)
@@ -33,8 +33,12 @@ read_updates() {
                 if dpkg --compare-versions "$candidate" gt "$has"; then row "$name" "$candidate"; fi
             done
     elif have dnf5 && [ -n "$(rpm -qa 'akmod-nvidia*')" ]; then
-        timeout 15 dnf5 --quiet --cacheonly --setopt=cachedir=/var/cache/libdnf5 --setopt=logdir=/proc/none --setopt=disable_excludes='*' \
+        # dnf5 writes beside the index that it reads, so it gets a copy.
+        copy=$(mktemp -d) || return 0
+        (cd /var/cache/libdnf5 && cp -rp --parents ./*rpmfusion*/repodata "$copy")
+        timeout 15 dnf5 --quiet --cacheonly --setopt=cachedir="$copy" --setopt=system_cachedir="$copy" --setopt=logdir="$copy" --setopt=disable_excludes='*' \
             --repo='*rpmfusion*' repoquery --upgrades --latest-limit=1 --qf '%{name} %{evr}\n' 'akmod-nvidia*' | tr ' ' '\t'
+        rm -rf "$copy"
     fi
 }
 
