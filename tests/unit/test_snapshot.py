@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from support.snapshots import snapshot, text_of
 
 from provision.snapshot import SnapshotError, parse_snapshot
+from provision.snapshot.packages import DriverPackages, Package
 from provision.snapshot.parser import parse_sections
 from provision.versions import Dotted
 
@@ -65,3 +66,13 @@ def test_garbled_lines_give_a_snapshot_or_its_error(data):
         lines[index] = "\t".join(cells)
     with contextlib.suppress(SnapshotError):
         assert isinstance(parse_sections("\n".join(lines)).unusable_nodes, list)
+
+
+def test_an_upgrade_that_died_while_unpacking_keeps_its_flavour_and_builder():
+    driver = DriverPackages.among(
+        [
+            Package("nvidia-kernel-common-595", "595.97.01-1", False, False, "nvidia-graphics-drivers-595"),
+            Package("nvidia-dkms-595-open", "595.91.07-1", False, False, "nvidia-graphics-drivers-595"),
+        ]
+    )
+    assert (str(driver.version), driver.named_open, driver.builder) == ("595.97.01", True, "dkms")

@@ -59,6 +59,7 @@ class DriverPackages:
     pinning: tuple[Package, ...] = ()
     fabric: tuple[Package, ...] = ()
     kernel_trackers: tuple[Package, ...] = ()  # metapackages that bring new kernels, or their modules
+    behind: tuple[Package, ...] = ()  # owners of the module that an interrupted upgrade had not reached
 
     @classmethod
     def among(cls, packages: Collection[Package]) -> Self:
@@ -82,6 +83,12 @@ class DriverPackages:
                 if re.fullmatch(r"linux-image-(?!unsigned-\d)[a-z][\w.-]*(?<!-dbg)", p.name)
             )
             + tuple(p for p in prebuilt if not re.search(r"-\d+\.\d+\.\d+-", p.name)),
+            tuple(
+                p
+                for p in owners
+                if module and p.upstream and module.upstream
+                if p.upstream != module.upstream and p.upstream[0] == module.upstream[0]
+            ),
         )
 
     @property
@@ -92,12 +99,14 @@ class DriverPackages:
     def builder(self) -> Builder:
         if self.module and self.module.name.startswith("akmod-"):
             return "akmods"
-        built_here = any("dkms" in p.name and "no-dkms" not in p.name for p in self.parts)
+        built_here = any("dkms" in p.name and "no-dkms" not in p.name for p in (*self.parts, *self.behind))
         return "prebuilt" if self.prebuilt and not built_here else "dkms"
 
     @property
     def named_open(self) -> bool:
-        return any("open" in package.name.split("-") for package in (*self.parts, *self.prebuilt))
+        return any(
+            "open" in package.name.split("-") for package in (*self.parts, *self.prebuilt, *self.behind)
+        )
 
     @property
     def published(self) -> tuple[str, ...]:
