@@ -1,8 +1,10 @@
 """SSH and sudo, against the real ones."""
 
+import json
 import os
 import pty
 import select
+import shlex
 import subprocess
 import time
 from pathlib import Path
@@ -11,7 +13,7 @@ import pytest
 from support.cli import COMMAND, provision, write_inventory
 from support.machines import T4
 
-from provision.testbed.access import free_port
+from provision.testbed.access import free_port, ssh_command
 
 PASSWORD = "it's $ecret \\n"
 WITH_PASSWORD = f'{T4}, sudo_password=env("LAB_PASSWORD")'
@@ -53,10 +55,11 @@ def test_a_strict_configuration_is_honoured(machine, plan_with_config):
     assert "Host key verification failed" in result.expect(1, "unreachable").host["error"]
 
 
-def test_a_changed_host_key_is_refused_even_after_a_cert_authority_line(machine, plan_with_config):
+@pytest.mark.parametrize("setting", ["", "StrictHostKeyChecking no"])
+def test_a_changed_host_key_is_refused_even_after_a_cert_authority_line(machine, plan_with_config, setting):
     other = Path(f"{machine.connection.key}.pub").read_text()
     known = f"@cert-authority *.example {other}[127.0.0.1]:{machine.connection.port} {other}"
-    result = plan_with_config(f"IdentityFile {machine.connection.key}", known)
+    result = plan_with_config(f"IdentityFile {machine.connection.key}\n{setting}", known)
     assert "host key has changed" in result.expect(1, "unreachable").host["error"]
 
 
@@ -64,6 +67,14 @@ def test_a_jump_host_is_used(machine, plan_with_config):
     # Only from inside the twin does this address lead to sshd.
     jump = "Host ws-01\n HostName 10.0.2.100\n Port 22\n ProxyJump bastion"
     plan_with_config(f"IdentityFile {machine.connection.key}\n{jump}").expect(0)
+
+
+def test_a_login_that_a_crowded_sshd_turns_away_is_tried_again(machine, plan_with_config, tmp_path):
+    ssh, *options = ssh_command(machine.connection)
+    (tmp_path / "proxy").write_text(
+        f"mkdir {tmp_path}/tried 2>/dev/null || exec {shlex.join([ssh, '-W', '127.0.0.1:22', *options])}"
+    )
+    plan_with_config(f"IdentityFile {machine.connection.key}\nProxyCommand sh {tmp_path}/proxy").expect(0)
 
 
 def test_a_key_in_the_agent_is_used(machine, plan_with_config, tmp_path):
@@ -95,12 +106,15 @@ def test_sudo_with_a_password_leaks_it_nowhere(machine):
     assert "ecret" not in result.stdout + result.stderr + result.log + machine.run("journalctl")
 
 
-def test_a_wrong_password_is_tried_once(machine):
+def test_a_wrong_password_is_tried_once_in_the_whole_fleet(machine, tmp_path):
     machine.run(DRIFT)
-    result = machine.prepare(WITH_PASSWORD, login="careful", env={"LAB_PASSWORD": "wrong"}).expect(
-        1, "failed"
-    )
-    assert "rejected the password" in result.host["error"]
+    login = machine.connection.model_dump() | {"user": "careful"}
+    hosts = (f'Host("{name}", connection=SSH(**{login!r}), {WITH_PASSWORD})' for name in "abc")
+    inventory = write_inventory(tmp_path / "lab.py", *hosts)
+    result = provision("apply", inventory, "--yes", "--without-gpu", "--json", env={"LAB_PASSWORD": "wrong"})
+    errors = [host["error"] for host in json.loads(result.expect(1).stdout)["hosts"]]
+    assert all("rejected the password" in error for error in errors)
+    assert sum("not tried here" in error for error in errors) == 2
     assert (
         machine.run("journalctl | grep -o '[0-9]\\+ incorrect password attempt'")
         == "1 incorrect password attempt"

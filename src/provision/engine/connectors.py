@@ -4,11 +4,12 @@ pyinfra's own SSH connector reads only part of an SSH configuration, can accept 
 and puts sudo's password on the host's command lines. The ssh program has none of these faults.
 """
 
+import random
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from gevent import subprocess
+from gevent import sleep, subprocess
 from pyinfra.api import Host, QuoteString, State, StringCommand
 from pyinfra.api.util import get_file_io
 from pyinfra.connectors.base import BaseConnector
@@ -20,6 +21,7 @@ from provision.engine.openssh import BOOTSTRAP, MARK, Link, encoded, spawn
 from provision.spec import SSH
 
 _SSH_FAILED = 255
+_RETRIES = 3
 _DEFAULT_SECONDS = 3600
 
 
@@ -187,6 +189,11 @@ class OpenSshConnector(ShellConnector):
 
     def exchange(self, words: list[str], stdin: bytes, seconds: float) -> Reply:
         reply = super().exchange(words, stdin, seconds)
+        for attempt in range(1, _RETRIES + 1):
+            if not _was_turned_away(reply):
+                break
+            sleep(attempt * random.uniform(0.3, 1))
+            reply = super().exchange(words, stdin, seconds)
         self.notices += [line.strip() for line in reply.stderr.splitlines() if "Permanently added" in line]
         if reply.status == _SSH_FAILED:
             raise Unreachable(_explained(reply))
@@ -194,6 +201,11 @@ class OpenSshConnector(ShellConnector):
 
     def disconnect(self) -> None:
         self.link.close()
+
+
+def _was_turned_away(reply: Reply) -> bool:
+    """Before any login, as by an sshd beyond its MaxStartups. A jump host gets there with ten hosts."""
+    return reply.status == _SSH_FAILED and reply.stdout is None and "exchange_identification" in reply.stderr
 
 
 def _explained(reply: Reply) -> str:
@@ -206,6 +218,8 @@ def _explained(reply: Reply) -> str:
         remedy = next((line for line in lines if line.startswith("ssh-keygen")), "ssh-keygen -R")
         return f"its SSH host key has changed. If the host was reinstalled, forget the old key with: {remedy}"
     said = " ".join(lines[-2:]) or "ssh failed without a message"
+    if _was_turned_away(reply):
+        return f"{said.rstrip('.')}. If hosts share a jump host, lower --parallel"
     if "Permission denied" in said:
         return (
             f"{said} provision logs in with a key: add one with ssh-copy-id, "

@@ -1,6 +1,7 @@
 """A Linux host, over SSH or on this machine, with sudo in our own hands."""
 
 from collections.abc import Callable, Sequence
+from weakref import WeakKeyDictionary
 
 from pyinfra.api import Host as PyinfraHost
 from pyinfra.api import State
@@ -8,6 +9,7 @@ from pyinfra.api import State
 from provision.engine.connectors import OpenSshConnector, ShellConnector
 from provision.engine.errors import StepFailed
 from provision.engine.log import HostLog
+from provision.engine.passwords import PasswordTrials
 from provision.engine.posix_session import PosixSession
 from provision.engine.session import NoRoot, PasswordNeeded, attach
 from provision.engine.turn import Turn
@@ -15,6 +17,9 @@ from provision.platforms.steps import Step
 from provision.snapshot import Snapshot
 from provision.spec import SSH, Host
 from provision.spec.secrets import MissingSecret
+
+# One for all hosts of a run.
+_TRIALS = WeakKeyDictionary[State, PasswordTrials]()
 
 
 class LinuxSession(PosixSession):
@@ -29,6 +34,7 @@ class LinuxSession(PosixSession):
         attach(state, host, self.connector)
         self._refusal: NoRoot | None = None
         self._turn = Turn(self.connector, spec.name)
+        self._trials = _TRIALS.setdefault(state, PasswordTrials())
 
     @property
     def notices(self) -> list[str]:
@@ -82,9 +88,4 @@ class LinuxSession(PosixSession):
             )
         if "\n" in password or "\r" in password:
             return "the sudo password holds a line break"
-        objection = self.connector.try_sudo(password)
-        return (
-            "sudo rejected the password, which was tried once"
-            if objection and "try again" in objection
-            else objection
-        )
+        return self._trials.objection(self.spec.name, password, self.connector.try_sudo)

@@ -37,6 +37,7 @@ class Link:
     def __init__(self, name: str, settings: SSH) -> None:
         self.destination, self.settings = settings.host or name, settings
         self.folder: Path | None = None
+        self._key_checking: list[str] | None = None
 
     def _options(self) -> list[str]:
         if self.folder is None:
@@ -58,7 +59,22 @@ class Link:
         if shutil.which("ssh") is None:
             raise Unreachable("the ssh program is missing here: install OpenSSH's client")
         sharing = ["-o", "ControlMaster=auto", "-o", "ControlPersist=120"]
-        return ["ssh", *self._options(), *sharing, "-T", "--", self.destination, shlex.join(words)]
+        options = [*self._options(), *self._refusing_changed_keys(), *sharing]
+        return ["ssh", *options, "-T", "--", self.destination, shlex.join(words)]
+
+    def _refusing_changed_keys(self) -> list[str]:
+        """StrictHostKeyChecking=no lets a changed key pass. Only ssh can tell which setting applies."""
+        if self._key_checking is None:
+            asking = ["ssh", *self._options(), "-G", "--", self.destination]
+            try:
+                shown = subprocess.run(
+                    asking, stdin=subprocess.DEVNULL, capture_output=True, timeout=60
+                ).stdout
+            except subprocess.TimeoutExpired:
+                raise Unreachable("ssh did not read its configuration within 60 seconds") from None
+            is_lax = b"stricthostkeychecking false" in shown.splitlines()
+            self._key_checking = ["-o", "StrictHostKeyChecking=accept-new"] * is_lax
+        return self._key_checking
 
     def close(self) -> None:
         folder = self.folder
