@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,25 @@ def test_a_dead_controller_blocks_nothing_and_the_next_rejoins_its_step(lab):
     lab.let_install_go_on()
     report = lab.outcome(second, 0, "installed")
     assert not any(step["packages"] for step in report["steps"])
+    assert lab.is_whole()
+
+
+def test_ctrl_c_reports_finished_hosts_and_the_step_outlives_every_process_of_the_login(lab):
+    controller = lab.apply_until_mid_install()
+    controller.says("bystander: Reading the host again")
+    until(lambda: lab.bystander.run("cat /run/provision/holder").startswith("ended"))
+    time.sleep(1)
+    reports = json.loads(controller.interrupt(signal.SIGINT).expect(130).stdout)["hosts"]
+    assert [report["status"] for report in reports] == ["skipped", "installed"]
+    # As logind does with KillUserProcesses. Without logind, every login belongs to sshd's unit.
+    lab.victim.run(
+        "systemd-run sh -c 'sleep 0.5; systemctl kill -s KILL ssh; systemctl restart ssh; touch /srv/killed'"
+    )
+    until((lab.victim.root / "srv/killed").exists)
+    lab.remove("/srv/killed")
+    lab.let_install_go_on()
+    report = lab.outcome(lab.apply(), 0, "installed")
+    assert not any(step["packages"] or "unconfigured" in step["reason"] for step in report["steps"])
     assert lab.is_whole()
 
 

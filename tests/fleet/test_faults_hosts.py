@@ -81,7 +81,12 @@ def test_other_login_shells_in_another_locale(spare_lab, bare_root, boot, standi
             marks=pytest.mark.slow,
         ),
         pytest.param("getconf", "kill -9 $PPID", "cut short", marks=pytest.mark.slow),
-        pytest.param("systemctl", "kill -9 $PPID", "cut short", marks=pytest.mark.slow),
+        pytest.param(
+            "readlink",
+            '[ "$1" != /vmlinuz ] || kill -9 $PPID; exec /usr/bin/readlink "$@"',
+            "cut short",
+            marks=pytest.mark.slow,
+        ),
     ],
     ids=["its output", "its list of packages", "one half of its script", "the other half"],
 )

@@ -128,8 +128,14 @@ class Invocation:
                         report.status = Status.SKIPPED
                 elif not (yes or reboot) and (questions := list(_reboot_questions(changing))):
                     reboot = self._confirm(" ".join(questions))
-            with self.display:
-                fleet.apply(reboot)
+            try:
+                with self.display:
+                    fleet.apply(reboot)
+            except KeyboardInterrupt:
+                for run in fleet.ready:
+                    run.report.status, run.report.error = Status.SKIPPED, "the run was interrupted"
+                self._conclude(fleet.reports)
+                raise
         with self.display:
             written = Locker(self.lock_path, self.display.show).record_verified(fleet.reports)
         if written:

@@ -21,14 +21,20 @@ start() {
     # The wrapper holds both locks until the job ends. Daemons that a package starts must not inherit them.
     exec 8>"$job/running" 9>"$jobs/lock${1-}"
     flock 8
-    # shellcheck disable=SC2016
-    LANE=${1-} setsid sh -c '
-        echo $$ >"/run/provision/job-${1##*/}"
-        flock -n 9 || { echo "Waiting for an earlier step that is still running here"; flock 9; }
-        sh "$1/script" 8>&- 9>&-
-        echo $? >>"$1/status"
-        truncate -s "$(stat -c %s "$1/log")" "$1/log"
-        rm -f "$1/script" "/run/provision/job-${1##*/}"' sh "$job" </dev/null >>"$job/log" 2>&1 &
+    cat >"$job/wrapper" <<'END'
+echo $$ >"/run/provision/job-${1##*/}"
+flock -n 9 || { echo "Waiting for an earlier step that is still running here"; flock 9; }
+sh "$1/script" 8>&- 9>&-
+echo $? >>"$1/status"
+truncate -s "$(stat -c %s "$1/log")" "$1/log"
+rm -f "$1/script" "/run/provision/job-${1##*/}"
+END
+    # Out of the login's own scope, which logind can be set to kill when the connection ends.
+    scope='systemd-run --scope --quiet'
+    # shellcheck disable=SC2086
+    timeout 20 $scope test -e /proc/self/fd/8 2>/dev/null || scope=
+    # shellcheck disable=SC2086
+    LANE=${1-} setsid $scope sh "$job/wrapper" "$job" </dev/null >>"$job/log" 2>&1 &
     trap - EXIT
     echo "job $job"
 }
