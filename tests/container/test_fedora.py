@@ -5,6 +5,7 @@ from support.archives import FEDORA
 from support.cli import STANDINS
 from support.mirror import PLAIN
 from support.roots import derived_root
+from support.stacks import give_cards
 
 from provision.testbed.root import base_root
 
@@ -118,3 +119,22 @@ def test_an_update_is_told_of_taken_and_taken_back(machine):
     run("--rollback")
     assert machine.module(KERNEL)[0] == "615.78.08"
     assert run().steps == []
+
+
+@pytest.mark.slow
+def test_a_loaded_driver_is_downloaded_first_and_stays_for_a_job_that_begins_meanwhile(
+    machine, standin_libcuda
+):
+    fields = 'os="fedora-44", gpu="T4", toolkit=False'
+    machine.run("systemctl start mirror")
+    give_cards(machine, standin_libcuda)
+    job = "systemd-run --unit=train -p StandardInput=file:/dev/nvidia-uvm sleep 300"
+    machine.write(
+        "/usr/local/bin/dnf5",
+        f'#!/bin/sh\ncase $* in *--downloadonly) {job} ;; esac\nexec /usr/bin/dnf5 "$@"\n',
+        0o755,
+    )
+    result = machine.provision("apply", fields, "--yes", "--reboot", "--upgrade-driver").expect(4, "busy")
+    assert "only downloaded" in result.host["error"]
+    assert "615.80.01" in machine.run("find /var/cache/libdnf5 -name 'akmod-nvidia*.rpm'")
+    assert machine.module(KERNEL)[0] == "615.78.08"

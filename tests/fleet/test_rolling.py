@@ -64,6 +64,19 @@ def test_a_bad_driver_reaches_only_the_canary(pair):
     assert [driver_of(machine) for machine in pair] == ["595.91.07"] * 2
 
 
+def test_repeating_a_stopped_rollout_breaks_no_further_host(pair):
+    for machine in pair:
+        offer(machine, "ubuntu", "miscomputing")
+    for options in ("--max-failures=0", "--serial=1"):
+        result = provision("apply", inventory_of(*pair), *UPGRADE, options, "--json").expect(1)
+        assert [host["status"] for host in hosts(result)] == ["failed", "skipped"]
+    shown = provision("status", inventory_of(*pair), env={"COLUMNS": "80"}).stdout
+    assert {"unproven", "Frameworks", driver_of(pair[0])} <= set(shown.split())
+    assert "ws-1: Its last change has not passed yet" in shown
+    provision("apply", inventory_of(*pair), "--yes", "--reboot", "--rollback", "--limit=ws-1").expect(0)
+    assert [driver_of(machine) for machine in pair] == ["595.91.07"] * 2
+
+
 def test_status_shows_what_is_there_with_one_command_each(pair):
     for machine in pair:
         offer(machine, "ubuntu", "sound")
@@ -102,6 +115,19 @@ def test_jobs_and_people_are_named_and_a_monitor_is_neither(pair):
     assert driver_of(machine) == "595.91.07"
 
 
+def test_a_job_that_begins_during_the_download_keeps_its_driver(pair):
+    machine, hook = pair[0], "/etc/apt/apt.conf.d/50job"
+    job = "systemd-run --unit=train -p StandardInput=file:/dev/nvidia-uvm sleep 300"
+    machine.write(hook, f'APT::Update::Post-Invoke {{ "{job} || :"; }};')
+    try:
+        result = machine.provision("apply", FIELDS, *UPGRADE, "--wait-minutes=0.02").expect(4, "busy")
+    finally:
+        machine.run(f"rm {hook}; systemctl stop train")
+    assert "only downloaded: the GPU is in use by sleep (pid" in result.host["error"]
+    assert "has not changed in 0.02 minutes" in result.host["error"]
+    assert driver_of(machine) == "595.91.07"
+
+
 def test_wait_idle_goes_on_when_the_job_ends_and_holds_no_other_host_up(pair):
     command = [*COMMAND, "apply", inventory_of(*pair), *UPGRADE, "--wait-idle", "--ignore-logins"]
     with running(pair[0], "echo; read line", "-tt"):
@@ -117,6 +143,22 @@ def test_wait_idle_goes_on_when_the_job_ends_and_holds_no_other_host_up(pair):
     assert controller.returncode == 0, said
     assert "ws-1: Waiting, since the GPU is in use by train" in said
     assert [driver_of(machine) for machine in pair] == ["595.97.01"] * 2
+
+
+@pytest.mark.slow
+def test_a_job_holds_off_a_reboot_and_a_display_server_does_not(ubuntu, standin_libcuda):
+    with ubuntu() as machine:
+        machine.converge(FIELDS)
+        give_cards(machine, standin_libcuda)
+        machine.run(
+            "cp /bin/sleep /srv/Xorg; systemd-run -p StandardInput=file:/dev/nvidia-uvm /srv/Xorg 300; "
+            "echo 'nouveau 1 1 - Live 0x0' >/run/cards/modules; "
+            "for card in /run/cards/bus/pci/devices/*; do ln -sfn ../../drivers/nouveau $card/driver; done"
+        )
+        with running(machine, "sh -c 'exec 3</dev/nvidia-uvm; echo; read line'"):
+            error = machine.provision("apply", FIELDS, "--yes", "--reboot").expect(4, "busy").host["error"]
+    assert "a reboot is needed: the GPU is in use by sh (pid" in error
+    assert "Xorg" not in error
 
 
 @pytest.mark.slow

@@ -174,15 +174,15 @@ def apply(
     max_failures: Annotated[
         int | None,
         typer.Option(
-            min=0, metavar="N", help="Begin no host once more than N have failed. [with --serial: 0]"
+            min=0, metavar="N", help="Stop once more than N have failed. Alone, it means --serial N+1."
         ),
     ] = None,
     wait_idle: Annotated[
         bool, typer.Option("--wait-idle", help="Wait for jobs, logins and other runs to end.")
     ] = False,
     wait_minutes: Annotated[
-        float, typer.Option(min=0, metavar="N", help="The longest that --wait-idle waits.")
-    ] = 720,
+        float | None, typer.Option(min=0, metavar="N", help="As --wait-idle, for N minutes and not 720.")
+    ] = None,
     ignore_logins: Annotated[
         bool, typer.Option("--ignore-logins", help="Let only GPU jobs make a host busy.")
     ] = False,
@@ -208,7 +208,7 @@ def apply(
         prune=prune,
         serial=serial,
         max_failures=max_failures,
-        wait_minutes=wait_minutes if wait_idle else 0,
+        wait_minutes=720 * wait_idle if wait_minutes is None else wait_minutes,
         ignore_logins=ignore_logins,
         reboot_minutes=reboot_minutes,
     )
@@ -346,14 +346,19 @@ def run(arguments: list[str]) -> int:
         return _complain(error.problems, "--json" in arguments)
     except typer.TyperException as error:
         return _complain(
-            (Problem(f"{error.format_message()} See `provision --help`."),), "--json" in arguments
+            (Problem(f"{_as_sentence(error.format_message())} See `provision --help`."),),
+            "--json" in arguments,
         )
     except (typer.Abort, KeyboardInterrupt):
         code = INTERRUPTED
     if code == INTERRUPTED:
-        advice = " A step that had begun on a host runs to its end there; apply again to go on."
+        advice = " A long step that had begun on a host runs to its end there; apply again to go on."
         print("\nInterrupted." + advice * (arguments[:1] in (["apply"], ["release"])), file=sys.stderr)
     return int(code)
+
+
+def _as_sentence(text: str) -> str:
+    return text if text.endswith((".", "?", "?)")) else f"{text}."
 
 
 def _complain(problems: tuple[Problem, ...], as_json: bool) -> int:

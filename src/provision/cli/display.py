@@ -1,6 +1,5 @@
 """Progress on standard error: a live line per host on a terminal, plain lines elsewhere."""
 
-import shutil
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -116,7 +115,7 @@ class LiveDisplay(Display):
 
 
 def _room() -> int:
-    return max(3, shutil.get_terminal_size().lines - 2)
+    return max(3, messages().height - 2)
 
 
 def rows(lines: Mapping[str, _Line], room: int) -> list[tuple[str, _Line]]:

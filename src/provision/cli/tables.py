@@ -14,6 +14,7 @@ from provision.text import printable
 
 _GOOD = (Status.CONVERGED, Status.VERIFIED, Status.INSTALLED, Status.LOCKED, Status.HEALTHY, Status.RELEASED)
 _BAD = (Status.FAILED, Status.REFUSED, Status.UNREACHABLE, Status.BROKEN)
+_LONGEST_UNBROKEN = 12
 
 
 def clock(seconds: float) -> str:
@@ -65,7 +66,14 @@ def outcomes(reports: Sequence[HostReport]) -> Table:
 
 def status(console: Console, reports: Sequence[HostReport]) -> None:
     headings = ("System", "Cards", "Driver", "CUDA", "Frameworks", "Drift", "Reboot")
-    console.print(_table(reports, headings, lambda r: _found(r) if r.found else ("",) * len(headings)))
+    table = _table(reports, headings, lambda r: _found(r) if r.found else ("",) * len(headings))
+    table.collapse_padding, table.show_edge = True, False
+    for column in table.columns:
+        words = " ".join(map(str, (column.header, *column.cells))).split()
+        column.min_width = min(max(map(len, words)), _LONGEST_UNBROKEN)
+    console.print(table, crop=False)
+    for line in grouping.remarks(reports, lambda report: report.warnings):
+        say(console, f"Note: {line}", "yellow")
     troubled = [report for report in reports if report.error or report.conflicts]
     for group in grouping.alike(troubled, lambda report: report.status):
         lines = grouping.remarks(group, lambda r: [*filter(None, [r.error]), *r.conflicts])
@@ -76,6 +84,7 @@ def _found(report: HostReport) -> tuple[str, ...]:
     found, count = report.found, len(report.steps)
     assert found, "the host was not read"
     drift = [*([f"{count} step{'s' * (count > 1)}"] if count else []), *(["lock"] if report.moved else [])]
+    drift += ["unproven"] * report.was_unproven
     return (
         found.os,
         ", ".join(found.cards),

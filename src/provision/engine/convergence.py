@@ -140,7 +140,7 @@ class Convergence:
                         break
                     self._guard(step, allowed_removals, may_reboot)
                     finished += self._start_beside(step, batch[place:])
-                    self._carry_out(step)
+                    self._carry_out(self._once_idle(step))
                     finished.append(step)
             steps = [step for step in self.plan_again() if not (step.may_return and step in finished)]
             if returned := [step for step in steps if step in finished]:
@@ -149,6 +149,16 @@ class Convergence:
                     Status.FAILED,
                     f'"{returned[0].name}" ran, but the host still needs it: {returned[0].reason}',
                 )
+
+    def _once_idle(self, step: Step) -> Step:
+        """Downloads can take long, so a loaded driver is replaced only after one more look for jobs."""
+        if not (isinstance(step, InstallPackages) and replaces_loaded_driver(self.entries)):
+            return step
+        entry, variables = self._entry(step), {**step.variables, "PHASE": "download"}
+        self._carry_out(replace(step, title="Download the packages", variables=variables))
+        entry.outcome = None
+        self.courtesy.await_idle("the driver must change, and is only downloaded")
+        return replace(step, variables={**step.variables, "PHASE": "install"})
 
     def _start_beside(self, step: Step, later: list[Step]) -> list[Step]:
         assert self.report.target, "the host has not been solved"

@@ -34,7 +34,9 @@ class Courtesy:
         while found := obstacle():
             waited = time.monotonic() - began
             if waited >= minutes * 60:
-                advice = f"It has not changed in {minutes:g} minutes" if self.options.wait_minutes else None
+                advice = f"It has not changed in {round(minutes, 2):g} minutes" * bool(
+                    self.options.wait_minutes
+                )
                 raise Stop(Status.BUSY, f"{consequence}: {found}. {advice or self.session.advice.wait}")
             if found != announced:
                 self._begin(f"Waiting, since {(announced := found)}")

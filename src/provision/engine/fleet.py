@@ -80,21 +80,28 @@ class Fleet:
 
     def apply(self, may_reboot: bool) -> None:
         """Only the hosts that change are rolled through. The others are merely verified."""
-        changing = [run for run in self.ready if run.report.may_change]
-        unchanged = [run for run in self.ready if not run.report.may_change]
         size, limit = self.options.serial, self.options.max_failures
-        limit = 0 if size and limit is None else limit
+        if size is None and limit is None:
+            self.each(self.ready, lambda run: run.apply(may_reboot))
+            return
+        limit = limit or 0
+        size = size or limit + 1
+        # An earlier rollout's canaries go first and alone, or each repeat would break another batch.
+        canaries = [run for run in self.ready if run.report.was_unproven]
+        changing = [run for run in self.ready if run.report.may_change and not run.report.was_unproven]
+        unchanged = [run for run in self.ready if not (run.report.may_change or run.report.was_unproven)]
 
         def attempt(run: HostRun) -> None:
-            if limit is not None and run.report.may_change:
-                setbacks = [other.report.name for other in changing if other.report.is_setback]
+            if run.report.may_change:
+                setbacks = [other.report.name for other in (*canaries, *changing) if other.report.is_setback]
                 if len(setbacks) > limit:
                     raise Stop(Status.SKIPPED, f"the rollout stopped after {listed(setbacks)}")
             run.apply(may_reboot)
 
-        batches = [changing[at : at + size] for at in range(0, len(changing), size)] if size else []
-        for batch in (*batches, unchanged) if size else [self.ready]:
-            self.each(batch, attempt)
+        for rolled in (canaries, changing):
+            for at in range(0, len(rolled), size):
+                self.each(rolled[at : at + size], attempt)
+        self.each(unchanged, attempt)
 
     def plan_release(self) -> None:
         self.each(self.runs, HostRun.plan_release)

@@ -1,6 +1,7 @@
 """The loop for one host: survey, converge, verify."""
 
 import datetime
+import errno
 import re
 import time
 import traceback
@@ -76,10 +77,7 @@ class HostRun:
             report.status, report.error = Status.FAILED, str(error)
         except Exception as error:
             self.session.log.write(traceback.format_exc())
-            report.status, report.error = (
-                Status.FAILED,
-                f"unexpected {type(error).__name__}: {error}; the log has the details",
-            )
+            report.status, report.error = Status.FAILED, _unexpected(error)
         report.error = printable(report.error) if report.error else None
         report.warnings = list(dict.fromkeys(report.warnings + self.session.notices))
         report.seconds += time.monotonic() - began
@@ -115,6 +113,7 @@ class HostRun:
 
     def plan(self) -> None:
         snapshot = self._read()
+        self._note_unproven(snapshot)
         self.goes_back = WayBack(self).plan(snapshot)
         if self.goes_back:
             return
@@ -141,6 +140,7 @@ class HostRun:
     def glance(self) -> None:
         """One command: the package manager is not asked."""
         snapshot = self._read()
+        self._note_unproven(snapshot)
         try:
             self.solve(snapshot)
             self._note_updates()
@@ -148,6 +148,13 @@ class HostRun:
         finally:
             steps = [entry.step for entry in self.report.steps]
             self.report.found = found_on(snapshot, self.catalog, self.without_gpu, steps)
+
+    def _note_unproven(self, snapshot: Snapshot) -> None:
+        self.report.was_unproven = snapshot.history.state == "changing"
+        if self.report.was_unproven and not (self.options.applies or self.options.rollback):
+            self.report.warnings.append(
+                "Its last change has not passed yet: apply again, or with --rollback."
+            )
 
     def take_plan(self, plan: Plan) -> None:
         self.report.warnings += plan.warnings
@@ -315,6 +322,12 @@ class HostRun:
     def verify(self) -> None:
         with self.proof.diagnosed():
             self.proof.give()
+
+
+def _unexpected(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno == errno.EMFILE:
+        return "the controller has too many files open: lower --parallel, or raise `ulimit -n`"
+    return f"unexpected {type(error).__name__}: {error}; the log has the details"
 
 
 def _exceeds(step: Step, confirmed: list[Step]) -> bool:

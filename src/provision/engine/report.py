@@ -48,7 +48,7 @@ DRIFT = 5
 @dataclass
 class StepReport:
     step: Step
-    outcome: str | None = None  # changed, unchanged, failed or skipped
+    outcome: str | None = None  # changed, unchanged, failed, skipped or interrupted
 
     def to_json(self) -> dict[str, object]:
         step = self.step
@@ -82,6 +82,7 @@ class HostReport:
     # After a rollback to a stack that the inventory does not allow, which the lock must not get.
     is_off_spec: bool = False
     is_not_as_declared: bool = False
+    was_unproven: bool = False  # an earlier run changed it, and it has not passed since
     checks: list[Check] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     activation: dict[str, str] = field(default_factory=dict)  # by environment
@@ -122,7 +123,7 @@ class HostReport:
         """For a rollout. A canary that was changed but not proven counts, or all others would follow it."""
         is_unproven = self.status in (Status.BUSY, Status.NEEDS_PERSON)
         return self.status in (Status.FAILED, Status.UNREACHABLE) or (
-            is_unproven and any(entry.outcome == "changed" for entry in self.steps)
+            is_unproven and (self.was_unproven or any(entry.outcome == "changed" for entry in self.steps))
         )
 
     @property

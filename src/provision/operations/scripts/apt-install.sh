@@ -1,11 +1,12 @@
 #!/bin/sh
 # Installs the arguments. REMOVES lists the packages that this may remove; see Swap for the other variables.
+# PHASE, if set, is download or install.
 # shellcheck disable=SC2154,SC2086,SC2046
 
 gather_initramfs_updates
 
 # One broken third-party source fails the whole refresh. What matters is whether the packages can be had.
-patiently get update || echo "Going on with the sources that answered"
+[ "${PHASE-}" = install ] || patiently get update || echo "Going on with the sources that answered"
 
 # Progress goes to a copy of standard output, since apt closes that descriptor for the programs that it starts.
 exec 4>&1
@@ -34,6 +35,7 @@ simulated=$(get $steering --simulate install "$@" $going) || fail "apt cannot in
 removals=$(printf '%s\n' "$simulated" | sed -n 's/^Remv \([^ ]*\).*/\1/p')
 only_confirmed apt $removals
 patiently get $steering -o APT::Status-Fd=4 --download-only install "$@" $going
+[ "${PHASE-}" != download ] || exit 0
 
 # Pinning packages share one file, and must be in place before apt chooses anything else.
 [ -z "$OLD_PINNING" ] || get purge $OLD_PINNING

@@ -1,12 +1,14 @@
 #!/bin/sh
 # Installs the arguments, and removes OLD_DRIVER, in one transaction. REMOVES lists all that this may remove.
+# PHASE, if set, is download or install.
 # shellcheck disable=SC2154,SC2086,SC2046
 
-dnf --assumeyes --refresh makecache || echo "Going on with the sources that answered"
+[ "${PHASE-}" = install ] || dnf --assumeyes --refresh makecache || echo "Going on with the sources that answered"
 old=$(for package in $OLD_DRIVER; do ! rpm -q --quiet "$package" || echo "$package"; done)
 set -- 'do' --allowerasing --action=install $(printf '%s\n' "$@" | tr '=' -) ${old:+--action=remove} $old
 
 simulate "$@"
+[ "${PHASE-}" != download ] || { dnf --assumeyes "$@" --downloadonly; exit; }
 
 if [ -n "$RUNFILE" ] && [ -e /usr/bin/nvidia-uninstall ]; then
     dnf --assumeyes "$@" --downloadonly
