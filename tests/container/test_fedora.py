@@ -126,7 +126,7 @@ def test_a_loaded_driver_is_downloaded_first_and_stays_for_a_job_that_begins_mea
     machine, standin_libcuda
 ):
     fields = 'os="fedora-44", gpu="T4", toolkit=False'
-    machine.run("systemctl start mirror")
+    machine.run("systemd-run python3 /srv/mirror.py; sleep 3")
     give_cards(machine, standin_libcuda)
     job = "systemd-run --unit=train -p StandardInput=file:/dev/nvidia-uvm sleep 300"
     machine.write(
