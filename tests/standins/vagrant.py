@@ -62,6 +62,8 @@ def virsh():
 
 def ssh():
     """A guest that knows only how to reboot, and then has another port."""
+    if "-G" in words:  # it only prints its settings
+        return
     included = Path(words[words.index("-F") + 1]).read_text().split('Include "')[1].split('"')[0]
     assert Path(included).is_absolute()
     configuration = Path(included).read_text()
