@@ -52,7 +52,7 @@ def test_other_login_shells_in_another_locale(spare_lab, bare_root, boot, standi
         "/etc/ssh/sshd_config.d/german.conf", "Match Group staff\nSetEnv LC_ALL=de_DE LANGUAGE=de\n"
     )
     machine.write("/etc/sudoers.d/staff", "%staff ALL=(ALL) NOPASSWD:ALL\n")
-    machine.run("tar -xf /srv/shells.tar -C /; ldconfig; systemctl reload ssh")
+    machine.run("tar -xf /srv/shells.tar -C /; ldconfig; systemctl restart ssh")
     machine.run("LC_ALL=de_DE apt-get check | grep -aq Paketlisten")
     lab.fields = WITH_PYTORCH
     for shell in shells:

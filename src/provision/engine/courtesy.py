@@ -34,10 +34,9 @@ class Courtesy:
         while found := obstacle():
             waited = time.monotonic() - began
             if waited >= minutes * 60:
-                advice = f"It has not changed in {round(minutes, 2):g} minutes" * bool(
-                    self.options.wait_minutes
-                )
-                raise Stop(Status.BUSY, f"{consequence}: {found}. {advice or self.session.advice.wait}")
+                in_vain = f"It has not changed in {round(minutes, 2):g} minutes"
+                advice = in_vain if self.options.wait_minutes else self.session.advice.wait
+                raise Stop(Status.BUSY, f"{consequence}: {found}. {advice}")
             if found != announced:
                 self._begin(f"Waiting, since {(announced := found)}")
             gevent.sleep(min(30, 1 + waited / 10, minutes * 60 - waited))
