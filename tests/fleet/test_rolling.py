@@ -48,8 +48,10 @@ def running(machine, command, *ssh_options):
     words = [*ssh_command(machine.connection)[:-1], *ssh_options, machine.connection.host]
     with subprocess.Popen([*words, command], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        yield
-        process.communicate(b"\n")
+        try:
+            yield
+        finally:
+            process.communicate(b"\n")
 
 
 def test_a_bad_driver_reaches_only_the_canary(pair):
@@ -101,6 +103,7 @@ def test_status_shows_what_is_there_with_one_command_each(pair):
 
 
 def test_jobs_and_people_are_named_and_a_monitor_is_neither(pair):
+    offer(pair[0], "ubuntu", "sound")
     machine, hold = pair[0], "sh -c 'exec 3</dev/nvidia-uvm; echo; read line'"
     machine.run("cp /bin/sh /usr/local/bin/train; cp /bin/sh /usr/local/bin/nvtop")
     with (
