@@ -13,6 +13,7 @@ from pyinfra.api.state import StateStage
 from pyinfra.context import ctx_config, ctx_state
 
 from provision.catalog import Catalog
+from provision.engine.declared import is_windows
 from provision.engine.errors import Stop
 from provision.engine.events import Listener
 from provision.engine.host_run import HostRun
@@ -21,7 +22,7 @@ from provision.engine.log import HostLog
 from provision.engine.options import Options
 from provision.engine.report import HostReport, Status
 from provision.engine.session import NoRoot, PasswordNeeded, Session
-from provision.spec import Host, WinRM
+from provision.spec import Host
 from provision.text import listed
 
 # Asks the user for the sudo password of the named hosts. None means that nobody can be asked.
@@ -120,7 +121,7 @@ class Fleet:
 
 
 def _session_class(spec: Host, catalog: Catalog) -> Callable[[Host, State, PyinfraHost, HostLog], Session]:
-    if isinstance(spec.connection, WinRM) or (spec.os and catalog.system(spec.os).platform == "windows"):
+    if is_windows(spec, catalog):
         from provision.engine.windows_session import WindowsSession
 
         return WindowsSession

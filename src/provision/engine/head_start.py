@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from provision.catalog import Catalog
+from provision.engine.declared import is_windows
 from provision.engine.openssh import BOOTSTRAP, Link, encoded, spawn
-from provision.spec import SSH, Host, WinRM
+from provision.spec import SSH, Host
 
 
 @dataclass
@@ -28,7 +29,7 @@ _begun: dict[str, Ahead] = {}
 def begin(hosts: Sequence[Host], catalog: Catalog, without_gpu: bool) -> None:
     atexit.register(_abandon_unclaimed)
     for spec in hosts:
-        if _is_reached_by_ssh(spec, catalog):
+        if not (spec.is_local or spec.vagrant_machine or is_windows(spec, catalog)):
             _log_in(spec)
     # Only now, so that the logins hide its loading too.
     from provision.snapshot.script import script_for
@@ -40,13 +41,6 @@ def begin(hosts: Sequence[Host], catalog: Catalog, without_gpu: bool) -> None:
                 del _begun[spec.name]
                 ahead.abandon()
                 ahead.link.close()
-
-
-def _is_reached_by_ssh(spec: Host, catalog: Catalog) -> bool:
-    is_windows = isinstance(spec.connection, WinRM) or (
-        spec.os and catalog.system(spec.os).platform == "windows"
-    )
-    return not (spec.is_local or spec.vagrant_machine or is_windows)
 
 
 def _log_in(spec: Host) -> None:
