@@ -112,7 +112,9 @@ def test_a_wrong_password_is_tried_once_in_the_whole_fleet(machine, tmp_path):
     hosts = (f'Host("{name}", connection=SSH(**{login!r}), {WITH_PASSWORD})' for name in "abc")
     inventory = write_inventory(tmp_path / "lab.py", *hosts)
     result = provision("apply", inventory, "--yes", "--without-gpu", "--json", env={"LAB_PASSWORD": "wrong"})
-    errors = [host["error"] for host in json.loads(result.expect(1).stdout)["hosts"]]
+    reports = json.loads(result.expect(1).stdout)["hosts"]
+    assert [report["status"] for report in reports] == ["failed"] * 3
+    errors = [report["error"] for report in reports]
     assert all("rejected the password" in error for error in errors)
     assert sum("not tried here" in error for error in errors) == 2
     assert (
