@@ -94,7 +94,7 @@ function New-OwnFolder([string]$Path) {
     if (-not (Test-OwnRoot)) {
         if (-not (Test-Path -LiteralPath $Root)) { $null = New-Item -ItemType Directory -Path $Root }
         if (Test-ForeignRoot) {
-            throw "$Root can be changed by others than administrators, so nothing in it is trusted. Remove it"
+            throw "$Root is writable by users other than administrators, so nothing in it is trusted. Remove it"
         }
         $null = Invoke-Tool icacls.exe $Root, '/setowner', '*S-1-5-32-544'
         $null = Invoke-Tool icacls.exe $Root, '/reset'

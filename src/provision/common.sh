@@ -27,7 +27,7 @@ own_folder() {
     while [ "$part" != / ]; do
         # The group staff may write under /usr/local on older Debian systems, and is as good as root there.
         if [ -e "$part" ] && [ -n "$(find "$part" -maxdepth 0 \( ! -uid 0 -o -perm -o+w -o -perm -g+w ! -gid 0 ! -gid 50 \))" ]; then
-            fail "$part can be changed by others than root, so nothing that root runs may be kept under it"
+            fail "$part is writable by users other than root, so nothing that root runs may be kept under it"
         fi
         part=$(dirname "$part")
     done
@@ -52,7 +52,7 @@ download() {
     if ! is_whole "$@"; then
         found=$(sha256sum <"$1")
         rm -f "$1"
-        fail "$3 has the SHA-256 ${found%% *}, but the catalog says $2. It was thrown away"
+        fail "$3 has the SHA-256 ${found%% *}, but the catalog says $2. It was deleted. Check the mirror, and apply again"
     fi
 }
 
@@ -62,7 +62,7 @@ only_confirmed() {
     for package in "$@"; do
         case " $REMOVES " in
         *" $package "*) ;;
-        *) fail "$manager would now remove $package, which the confirmed plan did not" ;;
+        *) fail "$manager would now remove $package, which the confirmed plan did not list" ;;
         esac
     done
 }

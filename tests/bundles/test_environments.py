@@ -40,7 +40,7 @@ def test_an_environment_is_built_and_a_rebuild_is_sent_only_the_new_wheel(isolat
     machine = isolated()
     bundle.make(machine, WITH_EXTRA).expect(0, "bundled")
     bundle.change_a_byte("/torch-")
-    assert "damaged or gone: torch-2.10.0" in bundle.refusal(machine, WITH_EXTRA)
+    assert "damaged or missing: torch-2.10.0" in bundle.refusal(machine, WITH_EXTRA)
     bundle.make(machine, WITH_EXTRA).expect(0, "bundled")
     bundle.converge(machine, WITH_EXTRA, status="verified")
 

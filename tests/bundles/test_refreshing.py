@@ -38,7 +38,7 @@ def test_a_failed_run_leaves_the_bundle_as_it_was(machine, bundle, upstream):
     # As on a mirror that is being synchronised: the index that InRelease names has not arrived.
     release.write_text(whole.replace(bundle.path_of("/main/binary-amd64/Packages").name, "0" * 64))
     failed = bundle.make(machine, T4, BARE).expect(3, "refused")
-    assert "has another hash" in failed.host["conflicts"][0]
+    assert "hash or size is wrong" in failed.host["conflicts"][0]
     assert "The earlier bundle stays in use" in failed.stderr
     assert content(bundle)[0] == manifest and content(bundle)[1] >= files
     bundle.run("plan", machine, T4, BARE).expect(0, "changes")

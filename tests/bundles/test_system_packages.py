@@ -66,7 +66,7 @@ def test_a_changed_byte_is_refused_and_a_second_run_fetches_only_that_file(machi
     bundle.make(machine, T4, BARE).expect(0, "bundled")
     bundle.change_a_byte("/libnvidia-compute")
     said = bundle.refusal(machine, T4, BARE)
-    assert "damaged or gone: libnvidia-compute" in said
+    assert "damaged or missing: libnvidia-compute" in said
     assert f"-o {bundle.folder} --without-gpu`" in said
     bundle.make(machine, T4, BARE).expect(0, "bundled")
     assert [path.split("/")[-1].split("_")[0] for path, *_ in upstream.sent] == [
@@ -201,3 +201,10 @@ def test_fedora_converges_from_a_bundle(isolated, request, mirror, bundle, optio
         )
     bundle.converge(machine, fedora.RTX, BARE)
     assert machine.module(fedora.RELEASE)[0] == "615.78.08"
+
+
+@slow
+def test_a_mistyped_added_package_is_an_error_and_the_rest_is_kept(machine, bundle):
+    made = bundle.make(machine, T4, BARE, "--add", "linux-haeders-generic").expect(2)
+    assert "the bundle was written without linux-haeders-generic" in made.stderr
+    bundle.converge(machine, T4, BARE)

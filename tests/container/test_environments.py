@@ -44,7 +44,7 @@ def test_a_host_without_python_ends_verified_on_every_gpu(with_pytorch):
     first_apply = with_pytorch.result
     assert first_apply.steps == [
         *(
-            "Install python3 and what torch.compile takes",
+            "Install python3 and the tools for torch.compile",
             "Install uv 0.13.15",
             "Build the environment pytorch",
         ),
@@ -190,4 +190,4 @@ def test_a_file_with_another_hash_than_locked_is_not_installed(machine, apply):
 def test_nothing_is_built_where_another_user_could_swap_it(machine, apply):
     machine.run("chown student /opt/provision/generations")
     result = apply(pytorch('"2.10.0", packages="extra"'))
-    assert "can be changed by others than root" in result.expect(1, "failed").host["error"]
+    assert "is writable by users other than root" in result.expect(1, "failed").host["error"]

@@ -53,7 +53,7 @@ def test_the_check_script_decides_and_does_not_run_as_root(machine):
     script.write_text("import extra\n")
     before = machine.run(f"readlink {ENVIRONMENT}")
     error = apply(machine, settings.replace('2.10.0", "extra"', '2.9.1"')).expect(1).host["error"]
-    assert "the new generation was discarded" in error
+    assert "the new build of the environment was discarded" in error
     assert machine.run(f"readlink {ENVIRONMENT}") == before
 
 

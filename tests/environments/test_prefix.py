@@ -45,7 +45,7 @@ def test_a_folder_that_is_missing_taken_or_open_to_others_is_refused(machine):
     for preparation, words in [
         (":", "/data does not exist"),
         ("mkdir -p /data/provision/thesis", "/data/provision is not empty"),
-        ("rm -r /data/provision; chown student /data", "/data can be changed by others than root"),
+        ("rm -r /data/provision; chown student /data", "/data is writable by users other than root"),
     ]:
         machine.run(preparation)
         assert words in machine.provision("apply", FIELDS, "--yes").expect(3, "refused").host["conflicts"][0]

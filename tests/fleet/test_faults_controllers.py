@@ -110,7 +110,7 @@ def test_two_names_for_one_host_take_turns(lab):
     lab.bystander = lab.victim
     result = lab.start("apply", *IMAGE, "--wait-idle").result().expect(0)
     hosts = json.loads(result.stdout)["hosts"]
-    assert "another provision is at work" in result.stderr
+    assert "another provision run is changing the host" in result.stderr
     assert sum(Path(host["log"]).read_text().count("$ apt-install.sh") for host in hosts) == 1
 
 

@@ -247,20 +247,20 @@ class TestWhatAUserHasPrepared:
     @pytest.mark.parametrize("folder", ["/opt/provision", "/var/lib/provision", "/run/provision"])
     def test_a_folder_stops_the_apply_before_any_change(self, machine, refusal, folder):
         machine.run(f"install -d -o student {folder}")
-        assert f"{folder} can be changed by others than root" in refusal()
+        assert f"{folder} is writable by users other than root" in refusal()
         assert machine.run(f"ls -A {folder}") == ""
 
     def test_root_does_not_run_their_uv(self, machine, refusal, catalog):
         folder = f"/opt/provision/tools/uv-{catalog.tools['uv'].version}"
         machine.write(f"{folder}/uv", "#!/bin/sh\nid -un >/home/student/ran\n", 0o755)
         machine.run(f"chown -R student {folder}")
-        assert f"{folder} can be changed" in refusal()
+        assert f"{folder} is writable by" in refusal()
 
     def test_nor_follow_their_link(self, machine, refusal):
         machine.run(
             "mkdir /srv/roots; ln -s /srv/roots /home/student/way; ln -s /home/student/way /opt/provision"
         )
-        assert "/home/student can be changed" in refusal()
+        assert "/home/student is writable by" in refusal()
 
     def test_nor_restore_the_files_of_their_record(self, machine, refusal):
         point = {"os": "debian-12", "driver": None, "links": {}, "cuda_homes": {}, "toolkit": None}
@@ -274,7 +274,7 @@ class TestWhatAUserHasPrepared:
         previous = point | {"files": {"/etc/profile.d/theirs.sh": "true\n"}}
         machine.write("/var/lib/provision/rollback/record.json", json.dumps(record | {"previous": previous}))
         machine.run("chown -R student /var/lib/provision")
-        assert "/var/lib/provision can be changed" in refusal()
+        assert "/var/lib/provision is writable by" in refusal()
 
     def test_a_name_in_their_environment_cannot_pass_for_a_part_of_the_snapshot(self, machine):
         site = "/home/student/env/lib/python3.11/site-packages"

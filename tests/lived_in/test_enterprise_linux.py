@@ -193,7 +193,7 @@ def test_a_driver_from_nvidias_guide_is_adopted_and_the_administrators_lock_is_r
         "source": "nvidia",
     }
     assert machine.run("ls /etc/yum.repos.d | grep -c provision || :") == "0"
-    assert "a hold on that which is not provision's" in machine.refusal(f"{T4}, driver=595")
+    assert "a hold on that, and provision did not set it" in machine.refusal(f"{T4}, driver=595")
     machine.provision("uninstall", T4, "--yes", "--without-gpu", "--driver").expect(0, "uninstalled")
     assert machine.run(f"cat {LOCK_LIST}") == theirs
 
@@ -256,7 +256,7 @@ def test_a_deleted_library_is_found_and_restored(machine):
 @slow
 def test_a_lock_of_the_administrators_beside_provisions_own_is_in_the_way_and_stays(machine):
     machine.run(f"echo 'nvidia-driver-cuda-3:580*' >>{LOCK_LIST}")
-    assert "a hold on that which is not provision's" in machine.refusal(f"{T4}, driver=595")
+    assert "a hold on that, and provision did not set it" in machine.refusal(f"{T4}, driver=595")
     machine.provision("release", BRANCH_580, "--yes").expect(0, "released")
     assert machine.run(f"cat {LOCK_LIST}") == "nvidia-driver-cuda-3:580*"
 

@@ -66,7 +66,7 @@ def test_a_working_driver_is_adopted_as_it_is(machine, packages, flavor):
 def test_prebuilt_modules_of_a_dropped_release_hold_neither_driver_nor_kernel(machine):
     machine.run(f"{INSTALL} nvidia-driver-580-open linux-modules-nvidia-580-open-generic")
     offer(machine, "sound")
-    assert "--upgrade-driver` ends that" in " ".join(adopted(machine).host["warnings"])
+    assert "--upgrade-driver` fixes that" in " ".join(adopted(machine).host["warnings"])
     assert machine.run("apt-mark showhold") == ""
 
 

@@ -96,3 +96,10 @@ def test_status_shows_where_the_hosts_of_a_group_differ(provision, hosts):
     ]
     shown = provision("status", fields, as_json=False).stdout
     assert f"The hosts of nodes and cluster differ in their driver:\n  {OLD}: node-1" in shown
+
+
+def test_the_text_ends_with_what_to_do_about_failed_and_unreachable_hosts(provision, fleet):
+    fleet[0].miscomputing, fleet[1].is_up = {NEW}, False
+    text = provision(UPGRADE, as_json=False).expect(1).stdout
+    assert "Check that you can log in to ws-2, and run the command again." in text
+    assert Path(text.partition("To see what ran on ws-1, read ")[2].partition(". Fix")[0]).is_file()

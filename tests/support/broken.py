@@ -201,6 +201,9 @@ CASES = {
         {"toolkits": "/usr/local/cuda-12.8\t12080\n/usr/local/cuda-12.8\twithout-nvvm"}
     ),
     "gcc-too-new": host(TOOLKIT, {"+symptoms": "gcc\t14"}),
+    "gpu-out-of-memory": host(
+        torch(), failing("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.")
+    ),
 }
 HEALTHY = {
     "a workstation": host(torch()),

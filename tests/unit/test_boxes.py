@@ -85,7 +85,9 @@ def test_a_refused_image_leaves_no_file(box, checksums, options, code, words):
 
 
 @pytest.mark.subprocess
-@pytest.mark.parametrize(("name", "words"), [("a.box", "is no box"), ("a.qcow2.xz", "unpack it first")])
+@pytest.mark.parametrize(
+    ("name", "words"), [("a.box", "is not a Vagrant box"), ("a.qcow2.xz", "unpack it first")]
+)
 def test_a_file_of_another_kind_is_refused_although_its_checksum_fits(box, tmp_path, name, words):
     if not (name.endswith(".box") or shutil.which("qemu-img")):
         pytest.skip("it needs qemu-img")

@@ -89,13 +89,13 @@ def test_a_newer_format_is_neither_read_nor_replaced(tmp_path, refusal):
 
 
 def test_other_mistakes_on_the_command_line(tmp_path, refusal):
-    assert "none is no folder" in refusal("plan", "--offline", "--bundle", tmp_path / "none")
+    assert "none is not a folder" in refusal("plan", "--offline", "--bundle", tmp_path / "none")
     assert "holds no finished bundle" in refusal("plan", "--offline", "--bundle", tmp_path)
     (tmp_path / "files").mkdir()
-    assert "has other files, and is no bundle" in refusal("bundle", "--offline", "-o", tmp_path)
+    assert "contains other files and is not a bundle" in refusal("bundle", "--offline", "-o", tmp_path)
     assert "is not the name of a package" in refusal("bundle", "-o", tmp_path / "new", "--add", "a;b")
     write(tmp_path)
-    assert "--bundle: cannot go with --offline" in refusal("plan", "--offline", "--bundle", tmp_path)
+    assert "--bundle: cannot be combined with --offline" in refusal("plan", "--offline", "--bundle", tmp_path)
 
 
 def test_a_bundle_is_not_begun_on_a_disk_that_is_too_small(tmp_path):

@@ -67,6 +67,6 @@ def test_a_host_cannot_have_the_controller_bundle_a_file_of_the_controllers(sour
 
 
 def test_a_file_with_another_hash_than_its_index_says_is_not_kept(upstream, filling):
-    with pytest.raises(DownloadFailed, match="another hash"):
+    with pytest.raises(DownloadFailed, match="hash or size is wrong"):
         filling.fetch(Remote("a/b", f"{upstream.address}/pub/repodata/repomd.xml", "0" * 64))
     assert list(filling.folder.glob("*/*")) == []

@@ -72,3 +72,10 @@ def test_it_ends_with_what_a_person_must_weigh(reports):
 
 def test_one_host(reports):
     assert "\n1 host to change.\n" in shown(reports[:1])
+
+
+def test_two_hosts_with_the_same_plan_share_it(reports):
+    text = shown(reports[:2])
+    assert (
+        text.startswith("ws-001 and ws-002 (2 hosts): changes\n") and text.count("Rebuild the initramfs") == 1
+    )

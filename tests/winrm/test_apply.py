@@ -246,7 +246,7 @@ def test_a_folder_that_a_user_prepared_is_not_trusted(host):
     host.change(driver="621.24")
     commands = "plan", "apply", "verify", "doctor"
     results = [host.provision(command, f'{DRIVER_ALONE}, user="admin"') for command in commands]
-    assert all("can be changed by others" in result.expect(1).host["error"] for result in results)
+    assert all("is writable by users other" in result.expect(1).host["error"] for result in results)
     assert not (host.c / "ran").exists()
 
 
@@ -260,7 +260,8 @@ def test_a_folder_that_a_user_prepared_is_not_trusted(host):
         ),
         (
             {},
-            "ended well, but what it should have installed is not on the host, which has a card without",
+            "reported success, but what it should have installed is not on the host, "
+            "which has a card without",
             1,
         ),
         ({"exit": "never"}, "still running after 60 minutes, and was stopped", 1),
@@ -294,7 +295,7 @@ def test_its_own_folder_is_not_trusted_once_users_may_write_to_it(windows, with_
     host = windows(with_pytorch)
     host.change(grant="(A;OICI;0x1301bf;;;BU)")
     result = host.provision("plan", DRIVER_ALONE)
-    assert "can be changed by others" in result.expect(1).host["error"]
+    assert "is writable by users other" in result.expect(1).host["error"]
 
 
 @pytest.mark.slow

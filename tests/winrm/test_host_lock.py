@@ -53,4 +53,4 @@ def test_the_lock_of_a_killed_run_ends_by_itself(windows):
     with waiting_run(host) as first:
         first.kill()
     result = host.provision("apply", DRIVER_ALONE, "--yes").expect(0, "verified")
-    assert "Waiting, since another provision is at work there" in result.stderr
+    assert "Waiting, since another provision run is changing the host" in result.stderr

@@ -136,7 +136,7 @@ def test_a_rollback_waits_for_consent_to_its_reboot_and_an_interrupted_one_is_fi
     whole = json.loads(installer.read_text())
     installer.write_text(json.dumps(whole | {"driver": "610.62"}))
     error = host.provision("apply", fields, "--rollback", *CHANGE).expect(1, "failed").host["error"]
-    assert "582.78.exe ended well, but" in error
+    assert "582.78.exe reported success, but" in error
     assert state(host) == "changing"
     # A failed rollback is given up. One whose run was killed leaves this state.
     record = own(host, "rollback/record.json")

@@ -162,9 +162,7 @@ class AptSources(Sources):
 
     def empty_system(self) -> dict[str, str]:
         if not shutil.which("apt-get"):
-            raise Unusable(
-                "With --offline, this machine's apt chooses the packages, and it has none. Install apt."
-            )
+            raise Unusable("--offline needs apt on this machine to choose the packages. Install apt.")
         settings = [
             'Dir::State::status "/dev/null";',
             'Dir::State::extended_states "/dev/null";',

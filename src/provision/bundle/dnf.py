@@ -102,7 +102,7 @@ class DnfSources(Sources):
         return filling.once(("index", source.folder), lambda: self._from_a_mirror(filling, source))
 
     def _from_a_mirror(self, filling: Filling, source: DnfSource) -> str:
-        failure = DownloadFailed(source.address, "it lists no mirror")
+        failure = DownloadFailed(source.address, "its mirror list is empty")
         for address in list(self._mirrors(filling, source))[:_MIRRORS_TRIED]:
             try:
                 filling.group(source.folder, self._repodata(filling, source, address))
@@ -166,9 +166,7 @@ class DnfSources(Sources):
 
     def empty_system(self) -> dict[str, str]:
         if (program := shutil.which("dnf4") or shutil.which("dnf-3") or shutil.which("dnf")) is None:
-            raise Unusable(
-                "With --offline, this machine's dnf 4 chooses the packages, and it has none. Install dnf."
-            )
+            raise Unusable("--offline needs dnf 4 on this machine to choose the packages. Install dnf.")
         system, machine = self.target.request.system, self.target.request.processor.machine
         platform = f"platform:{'f' if system.family == 'fedora' else 'el'}{system.release}"
         options = (

@@ -197,7 +197,7 @@ class Filling(Store):
                     return entry
                 partial.unlink()
                 if not begun:
-                    return DownloadFailed(remote.address, "it has another hash or size than it should")
+                    return DownloadFailed(remote.address, "its hash or size is wrong")
         except (DownloadFailed, OSError) as error:
             if partial.exists() and not partial.stat().st_size:
                 partial.unlink()
@@ -243,7 +243,14 @@ def opened(folder: Path) -> Iterator[Filling]:
         try:
             fcntl.flock(guard, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise InvalidInput([Problem(f"another run is writing {folder}", field="--output")]) from None
+            raise InvalidInput(
+                [
+                    Problem(
+                        f"another run is writing {folder}. Wait for it to end, or name another folder",
+                        field="--output",
+                    )
+                ]
+            ) from None
         yield Filling(folder, _read(folder / MANIFEST), _read(folder / _UNFINISHED))
 
 
@@ -260,5 +267,5 @@ def _require_bundle_or_empty(folder: Path) -> None:
     stems = {path.stem for path in folder.glob("[!.]*")} - {"lost+found"}
     is_laid_out_as_one = "files" in stems and stems <= {"files", "partial", "manifest", "unfinished"}
     if stems and not (is_laid_out_as_one or _read(folder / MANIFEST) or _read(folder / _UNFINISHED)):
-        message = f"{folder} has other files, and is no bundle. Name a new or empty folder"
+        message = f"{folder} contains other files and is not a bundle. Name a new or empty folder"
         raise InvalidInput([Problem(message, field="--output")])

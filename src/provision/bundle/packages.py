@@ -104,7 +104,7 @@ class Packages:
             elif source.folder in self.store.manifest.groups:
                 self.addresses[source.folder] = source.address
             else:
-                self.left_out[source.title] = "it has no index of that"
+                self.left_out[source.title] = "the bundle has no index for it"
         self.store.require(self.indexes)
 
     @property

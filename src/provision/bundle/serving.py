@@ -62,7 +62,8 @@ class Serving:
         space = {"/var": packages, WINDOWS_ROOT if self.platform == "windows" else ROOT: total - packages}
         return CopyFromBundle(
             files=files,
-            reason=f"the next steps need {len(files)} ({size(total)}); those that the host has are not sent",
+            reason=f"the next steps need {len(files)} ({size(total)}); "
+            f"files that the host already has are skipped",
             download=total,
             space={folder: count for folder, count in space.items() if count},
             protection=protects,

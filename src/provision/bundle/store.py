@@ -45,7 +45,7 @@ class Store:
     @classmethod
     def open(cls, folder: Path, remedy: str) -> Self:
         if not folder.is_dir():
-            message = f"{folder} is no folder. Name the one that `provision bundle -o` made"
+            message = f"{folder} is not a folder. Name the one that `provision bundle -o` made"
             raise InvalidInput([Problem(message, field="--bundle")])
         path = folder / MANIFEST
         try:
@@ -101,7 +101,9 @@ class Store:
             f"{name.rpartition('/')[2]} (files/{self.manifest.files[name].sha256[:12]}...)" for name in bad
         ]
         faults = [f"The bundle lacks {shortened(lacking)}."] * bool(lacking)
-        faults += [f"In the bundle, these files are damaged or gone: {shortened(damaged)}."] * bool(damaged)
+        faults += [f"In the bundle, these files are damaged or missing: {shortened(damaged)}."] * bool(
+            damaged
+        )
         paths = (self.path_of(self.manifest.files[name]) for name in bad)
         if any(os.path.lexists(path) and not os.access(path, os.R_OK) for path in paths):
             faults.append("This user may not read them: check their permissions first.")

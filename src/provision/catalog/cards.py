@@ -103,7 +103,8 @@ class Cards:
         if len(kinds) > 1:
             choices = (f'"10de:{card.device_id}" for the {card}' for _, card in sorted(kinds.items()))
             raise UnknownName(
-                f"{text!r} could be cards of different capability: write {listed(choices, 'or')}"
+                f"{text!r} matches several cards that differ in compute capability: "
+                f"write {listed(choices, 'or')}"
             )
         return cards[0]
 
@@ -185,7 +186,10 @@ class Cards:
     def _unknown(self, text: str) -> str:
         if is_jetson(text):
             return NO_JETSON
-        advice = "A catalog file of your own can add a card, and an inventory can leave it to be detected"
+        advice = (
+            "Leave gpu out of the inventory to have the card detected, "
+            "or add it in a catalog file of your own"
+        )
         if _PCI_ID.fullmatch(text.strip().lower()):
             return f"unknown card {text!r}. {advice}"
         typed = " ".join(word for word in next(readings(count_and_model(text)[1]), []) if word not in _BRANDS)

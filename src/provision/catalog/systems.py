@@ -65,7 +65,7 @@ class Systems:
         )
         raise UnknownName(
             f"{text!r} is not a known system{f'; the nearest is {closest.id!r}' if closest else ''}. "
-            "A working driver on any other Linux can still be adopted, with os left out"
+            "On any other Linux, leave os out, and provision uses the driver that is installed"
         )
 
     def _other_release(self, typed: str) -> System | None:

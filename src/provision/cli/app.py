@@ -94,7 +94,7 @@ def init(
     as_json: Json = False,
     log_dir: LogDir = None,
 ) -> None:
-    """Write a starter inventory, or one that describes existing hosts."""
+    """Write an inventory: a template, or one from existing hosts."""
     from provision.cli import init as command
 
     raise typer.Exit(command.init(names or [], from_hosts, output, force, as_json, log_dir))
@@ -105,7 +105,10 @@ def resolve(
     system: Annotated[
         str, typer.Option("--os", metavar="SYSTEM", help="Such as ubuntu-24.04 or windows-11.")
     ],
-    gpu: Annotated[list[str], typer.Option(metavar="CARD", help="A name or a PCI id. Once for each kind.")],
+    gpu: Annotated[
+        list[str],
+        typer.Option(metavar="CARD", help="A card's name or PCI id. Repeat it for each kind of card."),
+    ],
     framework: Annotated[
         list[str] | None,
         typer.Option(metavar="REQUIREMENT", help="Such as pytorch or tf==2.18. May be repeated."),
@@ -133,18 +136,19 @@ def resolve(
         str | None, typer.Option(metavar="BRANCH", help="Such as 580, open or 580-open.")
     ] = None,
     toolkit: Annotated[
-        bool | None, typer.Option("--toolkit/--no-toolkit", help="With nvcc and a system cuDNN, or without.")
+        bool | None,
+        typer.Option("--toolkit/--no-toolkit", help="Whether to install nvcc and a system-wide cuDNN."),
     ] = None,
     arch: Annotated[
         str | None,
-        typer.Option(metavar="PROCESSOR", help="x86_64 or aarch64. A GH200 and its like imply it."),
+        typer.Option(metavar="PROCESSOR", help="x86_64 or aarch64. Cards such as the GH200 imply aarch64."),
     ] = None,
     catalog: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="A catalog file of your own.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Say what fits together, and why. Needs no host."""
+    """Show which driver, CUDA and framework fit a card, and why. Needs no host."""
     from provision.cli import resolve as command
 
     fields = {"os": system, "gpu": gpu, "framework": framework, "toolkit": toolkit, "arch": arch}
@@ -164,7 +168,9 @@ def plan(
     offline: Offline = False,
     as_os: Annotated[
         str | None,
-        typer.Option("--as-os", metavar="SYSTEM", help="Say what an upgrade to this release would change."),
+        typer.Option(
+            "--as-os", metavar="SYSTEM", help="Show what an upgrade to this OS release would change."
+        ),
     ] = None,
     upgrade_driver: UpgradeDriver = False,
     rollback: Rollback = False,
@@ -194,7 +200,8 @@ def apply(
     inventory: InventoryPath,
     limit: Limit = None,
     yes: Annotated[
-        bool, typer.Option("--yes", "-y", help="Accept the plan and its licences. Allows no reboot.")
+        bool,
+        typer.Option("--yes", "-y", help="Accept the plan and its licences. This does not allow reboots."),
     ] = False,
     reboot: Annotated[bool, typer.Option("--reboot", help="Allow the reboots that the plan shows.")] = False,
     manual_reboot: Annotated[
@@ -204,29 +211,34 @@ def apply(
         ),
     ] = False,
     replace_existing: Annotated[
-        bool, typer.Option("--replace-existing", help="Allow removing a driver that was installed by hand.")
+        bool,
+        typer.Option(
+            "--replace-existing", help="Allow removing a driver that was installed from a .run file."
+        ),
     ] = False,
     upgrade_driver: UpgradeDriver = False,
     rollback: Rollback = False,
     rollback_on_failure: Annotated[
-        bool, typer.Option("--rollback-on-failure", help="Roll back wherever a change fails.")
+        bool, typer.Option("--rollback-on-failure", help="Roll back each host on which a change fails.")
     ] = False,
     prune: Prune = False,
     bundle: Bundle = None,
     serial: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Change N hosts, then the next N.")
+        int | None, typer.Option(min=1, metavar="N", help="Change the hosts in batches of N.")
     ] = None,
     max_failures: Annotated[
         int | None,
         typer.Option(
-            min=0, metavar="N", help="Stop once more than N have failed. Alone, it means --serial N+1."
+            min=0,
+            metavar="N",
+            help="Stop after more than N hosts fail. Without --serial, batches have N+1 hosts.",
         ),
     ] = None,
     wait_idle: WaitIdle = False,
     wait_minutes: WaitMinutes = None,
     ignore_logins: IgnoreLogins = False,
     reboot_minutes: Annotated[
-        float, typer.Option(min=0.1, metavar="N", help="The longest that a reboot may take.")
+        float, typer.Option(min=0.1, metavar="N", help="How long to wait for a host to reboot.")
     ] = 20,
     without_gpu: WithoutGpu = False,
     parallel: Parallel = PARALLEL,
@@ -291,7 +303,7 @@ def status(
         typer.Option("--format", help="By default a table, or what the output file's name implies."),
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Replace this file with the report.")
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the report to this file.")
     ] = None,
     without_gpu: WithoutGpu = False,
     parallel: Parallel = PARALLEL,
@@ -321,7 +333,9 @@ def verify(
     log_dir: LogDir = None,
     deep: Annotated[
         bool,
-        typer.Option("--deep", help="Also test the memory, bandwidth and cooling of idle GPUs: a minute."),
+        typer.Option(
+            "--deep", help="Also test the memory, bandwidth and cooling of idle GPUs. Takes a minute."
+        ),
     ] = False,
 ) -> None:
     """Run the GPU job on every GPU, and check its health. Changes nothing."""
@@ -333,23 +347,25 @@ def verify(
 @app.command(cls=Command)
 def doctor(
     inventory: Annotated[
-        Path | None, typer.Argument(metavar="[INVENTORY]", help="Without it: this machine.")
+        Path | None,
+        typer.Argument(metavar="[INVENTORY]", help="The hosts to examine. By default, this machine."),
     ] = None,
     limit: Limit = None,
     python: Annotated[
         list[str] | None, typer.Option(metavar="PATH", help="Examine this venv or conda environment too.")
     ] = None,
     save: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the snapshot, fit for sharing.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Save what was read, without secrets, to send to someone."),
     ] = None,
     saved: Annotated[
-        Path | None, typer.Option("--from", metavar="FILE", help="Diagnose a saved snapshot.")
+        Path | None, typer.Option("--from", metavar="FILE", help="Diagnose a file that --save wrote.")
     ] = None,
     without_gpu: WithoutGpu = False,
     as_json: Json = False,
     log_dir: LogDir = None,
 ) -> None:
-    """Name the root causes of a broken GPU set-up. Needs no root, and changes nothing."""
+    """Find out why a GPU does not work. Needs no root, and changes nothing."""
     from provision.cli import doctor as command
 
     raise typer.Exit(
@@ -364,7 +380,7 @@ def explain(
     ],
     as_json: Json = False,
 ) -> None:
-    """Name the root causes that a program's output shows."""
+    """Find the cause of a GPU error in a log."""
     from provision.cli.diagnosis import explain_file
 
     raise typer.Exit(explain_file(file, as_json))
@@ -374,7 +390,7 @@ def explain(
 def release(
     inventory: InventoryPath,
     limit: Limit = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
     without_gpu: Annotated[
         bool, typer.Option("--without-gpu", hidden=True, help="It never looks at cards.")
     ] = False,
@@ -382,7 +398,7 @@ def release(
     as_json: Json = False,
     log_dir: LogDir = None,
 ) -> None:
-    """Lift provision's holds and pins before a release upgrade. The driver stays."""
+    """Remove provision's holds and pins before an OS upgrade. The driver stays."""
     from provision.cli.commands import Invocation
 
     raise typer.Exit(Invocation(inventory, limit, as_json, log_dir, parallel).release(yes))
@@ -395,7 +411,7 @@ def uninstall(
     driver: Annotated[
         bool, typer.Option("--driver", help="Remove the driver too, if provision installed it.")
     ] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the plan.")] = False,
     wait_idle: WaitIdle = False,
     wait_minutes: WaitMinutes = None,
@@ -429,7 +445,10 @@ def lock(
     limit: Limit = None,
     offline: Offline = False,
     upgrade: Annotated[
-        bool, typer.Option("--upgrade", help="Solve afresh, whatever is locked or installed.")
+        bool,
+        typer.Option(
+            "--upgrade", help="Choose the newest versions that fit, whatever is locked or installed."
+        ),
     ] = False,
     without_gpu: WithoutGpu = False,
     parallel: Parallel = PARALLEL,
@@ -437,7 +456,7 @@ def lock(
     as_json: Json = False,
     log_dir: LogDir = None,
 ) -> None:
-    """Record each host's stack and exact packages beside the inventory."""
+    """Record each host's exact versions in a lock file."""
     from provision.cli.commands import Invocation
 
     raise typer.Exit(
@@ -477,7 +496,7 @@ def run(arguments: list[str]) -> int:
         code = INTERRUPTED
     if code == INTERRUPTED:
         advice = (
-            " A long step that had begun on a host runs to its end there; run the command again to go on."
+            " Any long step that has started keeps running on its host. Run the command again to continue."
         )
         print(
             "\nInterrupted." + advice * (arguments[:1] in (["apply"], ["release"], ["uninstall"])),

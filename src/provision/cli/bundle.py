@@ -47,11 +47,13 @@ class Bundling(Invocation):
                 for one in reports
             ]
             notes = _finish(filling, reports)
-        if unknown := [name for name in more if name not in fill.found]:
-            notes.append(
-                f"{listed(unknown)} was not added. "
-                "Either the hosts' package sources lack that, or no host needs any system package."
+        if (unknown := [name for name in more if name not in fill.found]) and not exit_code(reports):
+            # As an error, since the lack would otherwise show only at the isolated site.
+            why = (
+                f"the bundle was written without {listed(unknown)}. Check the spelling: "
+                "either the hosts' package sources lack that, or no host needs any system package"
             )
+            raise InvalidInput([Problem(why, field="--add")])
         entries = set(filling.manifest.files.values())
         figures = {
             "files": len(entries),
@@ -78,7 +80,7 @@ class Bundling(Invocation):
             ]
             planned = {}
             for host in hosts:
-                self.display.show(Began(host.name, "Finding what it needs"))
+                self.display.show(Began(host.name, "Listing the files that the host needs"))
                 (planned[host.name],) = fill_offline(replace(self.inventory, hosts=(host,)), options, fill)
                 self.display.show(Finished(host.name, planned[host.name].status))
         return [planned.get(report.name, report) for report in locked]
@@ -111,7 +113,7 @@ def _finish(filling: Filling, reports: Sequence[HostReport]) -> list[str]:
         filling.leave_unfinished()
         state = "The earlier bundle stays in use" if served else "The bundle is not finished"
         others = f", or leave out {shortened(lost)} with --limit" * bool(lost and bundled)
-        return [f"{state}. What was fetched is kept. Run the command again to go on{others}."]
+        return [f"{state}. What was fetched is kept. Run the command again to continue{others}."]
     filling.manifest.lock = lock_text({n: e for n, e in filling.lock.items() if n in bundled or n in served})
     filling.finish()
     if (left_out := sorted(served.keys() - bundled)) and filling.has_newer_indexes:
@@ -141,7 +143,7 @@ def _concluded(report: HostReport, failures: Sequence[str]) -> HostReport:
     report = replace(report, steps=())
     if failures:
         others = f", nor could {len(failures) - 1} more" * (len(failures) > 1)
-        return report.failed(f"{failures[0]}{others}. Run the command again to go on")
+        return report.failed(f"{failures[0]}{others}. Run the command again to continue")
     return replace(report, status=Status.BUNDLED) if report.status.can_go_on else report
 
 

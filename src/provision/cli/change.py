@@ -64,7 +64,7 @@ class Change:
         own |= {"--bundle": self.bundle is not None}
         given, assumed = ([flag for flag, is_on in flags.items() if is_on] for flags in (own, without_host))
         if clash := (given[1:] if self.rollback else []) + (assumed if given else []):
-            raise InvalidInput([Problem(f"cannot go with {listed(clash, 'or')}", field=given[0])])
+            raise InvalidInput([Problem(f"cannot be combined with {listed(clash, 'or')}", field=given[0])])
 
     def solve_options(self, lock: Lock) -> SolveOptions:
         options = SolveOptions(self.without_gpu, lock, upgrade_driver=self.upgrade_driver)

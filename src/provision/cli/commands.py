@@ -115,7 +115,7 @@ class Invocation:
             with self.display:
                 fleet.apply(Release(), Rollout())
         if any(report.status == Status.RELEASED for report in fleet.reports):
-            say(messages(), "Upgrade now, and then apply.")
+            say(messages(), "Upgrade the operating system now, and then run `provision apply`.")
         return self._conclude(fleet.reports)
 
     def uninstall(self, with_driver: bool, consent: Consent, yes: bool, dry_run: bool) -> int:
@@ -241,7 +241,7 @@ class Invocation:
             return report
         old = next(host.os for host in self.inventory.hosts if host.name == report.name)
         place = self.inventory.os_places.get(report.name)
-        edit = f'If that is as meant, change os="{old}" to os="{found}" at {place}.'
+        edit = f'If the host was upgraded on purpose, change os="{old}" to os="{found}" at {place}.'
         return replace(report, conflicts=(*report.conflicts, edit))
 
 
@@ -249,7 +249,7 @@ def _reboot_questions(changing: Sequence[HostReport]) -> Iterator[str]:
     if remote := [report.name for report in changing if report.reboots and report.name != LOCAL]:
         yield f"Reboot {folded(remote)} when ready?"
     if any(report.name == LOCAL and report.replaces_loaded_driver for report in changing):
-        yield "Will you reboot this machine afterwards? Its GPU is of no use until then."
+        yield "Will you reboot this machine afterwards? Its GPU will not work until then."
 
 
 def print_json(reports: Sequence[HostReport], more: Mapping[str, object] | None = None) -> None:
@@ -260,4 +260,4 @@ def print_json(reports: Sequence[HostReport], more: Mapping[str, object] | None 
 def _ask_password(hosts: Sequence[str]) -> str | None:
     if not sys.stdin.isatty():
         return None
-    return getpass.getpass(f"sudo password for {folded(hosts)} (Enter to go without): ") or None
+    return getpass.getpass(f"sudo password for {folded(hosts)} (press Enter to skip): ") or None

@@ -36,10 +36,13 @@ def explain_file(path: Path, as_json: bool) -> int:
         return 0
     console = results()
     show_findings(console, answer.findings, 0)
-    if not answer.findings:
-        say(console, "This text shows no known cause. To decide, explain the output of this command with it:")
+    if answer.is_empty:
+        say(console, "The text is empty. Programs write their errors to standard error, so save that too:")
+        say(console, "python train.py > train.log 2>&1", "bold", 2)
+    elif not answer.findings:
+        say(console, "No known cause was found. Add the output of this command to the text, and try again:")
         say(console, answer.next_command or "", "bold", 2)
-        say(console, "`provision doctor` on the host sees more.")
+        say(console, "Or run `provision doctor`, which examines the host itself.")
     for line, why in answer.harmless:
         say(console, f"Harmless: {why}", "green")
         say(console, line, "dim", 2)
@@ -54,7 +57,7 @@ def show_findings(console: Console, findings: Sequence[Finding], indent: int) ->
         cause = causes()[found.cause]
         say(
             console,
-            f"{'Cause' if found.is_certain else 'Perhaps'} {found.cause}: {cause.summary}",
+            f"{'Cause' if found.is_certain else 'Possible cause'} {found.cause}: {cause.summary}",
             "bold",
             indent,
         )
@@ -62,8 +65,8 @@ def show_findings(console: Console, findings: Sequence[Finding], indent: int) ->
             say(console, line, "dim", indent + 2)
         shown.update(found.evidence)
         if not found.is_certain:
-            say(console, f"To tell: {cause.check}", indent=indent + 2)
-        who = "`provision apply` can do that." if found.automatic else "That takes a person."
+            say(console, f"To check: {cause.check}", indent=indent + 2)
+        who = "`provision apply` can do that." if found.automatic else "You must do that yourself."
         say(console, f"Remedy: {cause.remedy} {who}", indent=indent + 2)
     if len(findings) > 1 and not findings[0].is_certain:
         say(console, "`provision doctor` on that host makes these checks for you.", indent=indent)

@@ -37,17 +37,15 @@ def doctor(
 ) -> int:
     if saved and (inventory or pythons or save or limit):
         raise InvalidInput(
-            [
-                Problem(
-                    "it takes the place of a host, so give no inventory, --python or --save", field="--from"
-                )
-            ]
+            [Problem("cannot be combined with an inventory, --python or --save", field="--from")]
         )
     if inventory and sys.platform == "win32":
         why = "on Windows, doctor examines only this machine: leave the inventory out, or run it from WSL"
         raise InvalidInput([Problem(why, str(inventory))])
     if limit and not inventory:
-        raise InvalidInput([Problem("it chooses among the hosts of an inventory", field="--limit")])
+        raise InvalidInput(
+            [Problem("needs an inventory, as in `provision doctor lab.py --limit ws-01`", field="--limit")]
+        )
     if save:
         require_same_kind(save, SNAPSHOT, "--save")
     if saved:
@@ -100,7 +98,12 @@ def _interpreter(text: str) -> str:
         path /= next((place for place in places if (path / place).exists()), places[0])
     if not os.path.lexists(path) or not path.name.lower().startswith(("python", "pypy")):
         raise InvalidInput(
-            [Problem(f"{path} is no Python: name an environment, or its Python", field="--python")]
+            [
+                Problem(
+                    f"{path} is not a Python environment: name its folder or its interpreter",
+                    field="--python",
+                )
+            ]
         )
     return str(path)
 

@@ -5,14 +5,16 @@ from collections.abc import Callable, Hashable, Sequence
 from provision.engine.report import HostReport
 from provision.text import folded
 
-# Up to this many hosts, none are grouped.
+# Up to this many hosts, each gets its own result, and a plan shows every step.
 FEW = 8
 
 
-def alike(reports: Sequence[HostReport], key: Callable[[HostReport], Hashable]) -> list[list[HostReport]]:
+def alike(
+    reports: Sequence[HostReport], key: Callable[[HostReport], Hashable], even_few: bool = False
+) -> list[list[HostReport]]:
     groups: dict[Hashable, list[HostReport]] = {}
     for report in reports:
-        groups.setdefault(key(report) if len(reports) > FEW else report.name, []).append(report)
+        groups.setdefault(key(report) if even_few or len(reports) > FEW else report.name, []).append(report)
     return list(groups.values())
 
 
@@ -29,4 +31,8 @@ def remarks(group: Sequence[HostReport], texts: Callable[[HostReport], Sequence[
     shared = [text for text, names in owners.items() if len(names) == len(group)]
     own = [f"{folded(names)}: {text}" for text, names in owners.items() if len(names) < len(group)]
     rest = len(own) - FEW
-    return [*shared, *own[:FEW], *([f"{rest} more on single hosts, which --json lists."] if rest > 0 else [])]
+    return [
+        *shared,
+        *own[:FEW],
+        *([f"{rest} more messages apply to single hosts. --json lists them all."] if rest > 0 else []),
+    ]

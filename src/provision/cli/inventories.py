@@ -35,5 +35,9 @@ def load_inventory(path: Path) -> python_inventory.Inventory:
     for note in inventory.notes:
         say(messages(), f"Note: {note}", "yellow")
     if names := list(inventory.left_out):
-        say(messages(), f"Note: not GPU hosts by their provision_* variables, and left out: {folded(names)}.")
+        say(
+            messages(),
+            f"Note: these hosts are left out, since no provision_* variable makes them GPU hosts: "
+            f"{folded(names)}.",
+        )
     return inventory

@@ -8,7 +8,7 @@ import typer
 
 InventoryPath = Annotated[
     Path,
-    typer.Argument(metavar="INVENTORY", help="A Python file that sets `hosts`, or an inventory of Ansible."),
+    typer.Argument(metavar="INVENTORY", help="A Python file that sets `hosts`, or an Ansible inventory."),
 ]
 Limit = Annotated[
     list[str] | None,
@@ -27,9 +27,11 @@ LogDir = Annotated[
 UpgradeDriver = Annotated[
     bool, typer.Option("--upgrade-driver", help="Move to the newest release of the driver's branch.")
 ]
-Rollback = Annotated[bool, typer.Option("--rollback", help="Go back to the last stack that passed.")]
+Rollback = Annotated[
+    bool, typer.Option("--rollback", help="Restore the previous working driver and environments.")
+]
 Prune = Annotated[
-    bool, typer.Option("--prune", help="Remove what provision made and the inventory no longer names.")
+    bool, typer.Option("--prune", help="Remove environments and toolkits that the inventory no longer names.")
 ]
 Bundle = Annotated[
     Path | None,
@@ -39,9 +41,14 @@ Bundle = Annotated[
 ]
 WaitIdle = Annotated[bool, typer.Option("--wait-idle", help="Wait for jobs, logins and other runs to end.")]
 WaitMinutes = Annotated[
-    float | None, typer.Option(min=0, metavar="N", help="As --wait-idle, for N minutes and not 720.")
+    float | None, typer.Option(min=0, metavar="N", help="Like --wait-idle, but for N minutes instead of 720.")
 ]
-IgnoreLogins = Annotated[bool, typer.Option("--ignore-logins", help="Let only GPU jobs make a host busy.")]
+IgnoreLogins = Annotated[
+    bool,
+    typer.Option(
+        "--ignore-logins", help="Change a host even if users are logged in. GPU jobs still stop it."
+    ),
+]
 Parallel = Annotated[int, typer.Option(min=1, metavar="N", help="How many hosts to work on at a time.")]
 Verbose = Annotated[
     bool, typer.Option("--verbose", "-v", help="Show every step, also for more than eight hosts.")

@@ -48,7 +48,7 @@ def _lines(reports: Sequence[HostReport]) -> Iterator[tuple[str, str, str]]:
     if hosts := hosts_with(lambda step: step.effects.reboots and not step.effects.is_fallback):
         yield "Reboots", hosts, "yellow"
     if hosts := hosts_with(lambda step: step.effects.reboots and step.effects.is_fallback):
-        yield "Reboots", f"only if reloading the driver fails: {hosts}", "yellow"
+        yield "Reboots", f"only if the change turns out to need it: {hosts}", "yellow"
     if hosts := hosts_with(
         lambda step: step.effects.disturbs != Disturbs.NOBODY and not step.effects.is_fallback
     ):

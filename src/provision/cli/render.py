@@ -14,6 +14,7 @@ from provision.cli.health import show_health
 from provision.cli.plan_summary import show_summary
 from provision.cli.tables import status_text
 from provision.engine.report import HostReport
+from provision.engine.status import Status
 from provision.planner.leftovers import Leftover
 from provision.planner.steps import Step
 from provision.solver import Stack
@@ -96,13 +97,28 @@ def _step(console: Console, number: int, step: Step) -> None:
 def plans(console: Console, reports: Sequence[HostReport], verbose: bool = False) -> None:
     """For a few hosts, or if `verbose`, with every step and its reason."""
     is_whole = verbose or len(reports) <= grouping.FEW
-    for group in grouping.alike(reports, _plan_of if is_whole else _outline_of):
+    for group in grouping.alike(reports, _plan_of if is_whole else _outline_of, even_few=True):
         _heading(console, group)
         (_whole_plan if is_whole else _outline)(console, group)
         console.print()
     show_summary(console, reports)
     if not is_whole and any(report.steps for report in reports):
         say(console, "--verbose shows each step with its reason.", "dim")
+    _what_next(console, reports)
+
+
+def _what_next(console: Console, reports: Sequence[HostReport]) -> None:
+    """Errors that come from a host's own programs name no remedy, so this says where to go on from them."""
+    if names := [report.name for report in reports if report.status == Status.UNREACHABLE]:
+        say(console, f"Check that you can log in to {folded(names)}, and run the command again.")
+    if failed := [report for report in reports if report.status == Status.FAILED and report.log]:
+        logs = [report.log for report in failed if report.log]
+        where = f"their logs in {logs[0].parent}" if logs[1:] else logs[0]
+        say(
+            console,
+            f"To see what ran on {folded(report.name for report in failed)}, read {where}. "
+            "Fix the cause and run the command again: it repeats no finished step.",
+        )
 
 
 def _whole_plan(console: Console, group: Sequence[HostReport]) -> None:
@@ -183,6 +199,7 @@ def outcomes(console: Console, reports: Sequence[HostReport], activation_lead: s
     console.print(tables.outcomes(reports))
     for folder in {report.log.parent for report in reports if report.log}:
         say(console, f"Logs: {folder}", "dim")
+    _what_next(console, reports)
     _activation(console, reports, activation_lead)
 
 

@@ -25,10 +25,11 @@ def caveats(snapshot: Snapshot, as_image: bool) -> Iterator[str]:
     if owns_kernel and version and (doubt := faults.doubt_about_next_kernel(snapshot, version)):
         yield doubt
     if owns_kernel and not as_image and snapshot.symptoms.messages is None:
-        yield "Not seen: the kernel's log, which only root may read here."
+        yield "Not checked: the kernel log, which only root may read here."
     if snapshot.upkeep.has_uninstaller and version and not faults.runfile_libraries(snapshot):
         yield (
-            "A .run installation lies beside the packaged driver. The next update of either will split them."
+            "The host has a driver from a .run file as well as the packaged one. "
+            "The next update of either will cause a version mismatch. Remove one of them."
         )
     if snapshot.container and (snapshot.symptoms.shared_memory or _DOCKERS_SHM + 1) <= _DOCKERS_SHM:
         yield (
@@ -37,7 +38,7 @@ def caveats(snapshot: Snapshot, as_image: bool) -> Iterator[str]:
             "Start the container with --shm-size or --ipc=host."
         )
     if not as_image and not snapshot.sections.keys() & {DRIVER_JOB, BUSY}:
-        yield "Not tried: a GPU job, which needs a Python, and a driver that is up with nvidia_uvm."
+        yield "Not tried: a GPU job, which needs Python and a loaded driver with nvidia_uvm."
     elif (
         not as_image
         and BUSY not in snapshot.sections
@@ -48,12 +49,13 @@ def caveats(snapshot: Snapshot, as_image: bool) -> Iterator[str]:
         for found in framework_rules.installations(snapshot):
             if found.environment.runs and job_section(found) not in snapshot.sections:
                 yield (
-                    f"Not tried: {found}, since root runs no program that a user owns. Run this as that user."
+                    f"Not tried: {found}, since doctor does not run a user's programs as root. "
+                    f"Run doctor as that user."
                 )
     if owns_kernel and not snapshot.kernels:
-        yield "Not seen: the installed kernels, under /boot."
+        yield "Not checked: the installed kernels, under /boot."
     if not (as_image or snapshot.environments):
-        yield "No environment was examined. `provision doctor --python PATH` names one."
+        yield "No environment was examined. Name one with `provision doctor --python PATH`."
     elif not as_image and not any(framework_rules.installations(snapshot)):
         titles = listed((row.title for row in FRAMEWORKS.values()), "or")
         yield f"No {titles} was found in the environments."

@@ -77,7 +77,7 @@ def diagnose(snapshot: Snapshot, catalog: Catalog, as_image: bool = False, said:
     if snapshot.gpus and not (as_image or found) and (lost := _cards_without_gpu(snapshot)):
         failures.append(f"The driver does not list the card at {listed(lost)}.")
     if not (as_image or snapshot.own_cards or snapshot.gpus or found):
-        failures.append("No NVIDIA card can be seen. In a container or a VM, it must be passed in.")
+        failures.append("No NVIDIA card can be seen. In a container or a VM, it must be passed through.")
     notes = [f"{one} is a CPU build." for one in unused]
     notes += (f"For builds with nvcc only ({one.cause}): {one.evidence[0]}" for one in on_toolkit if works)
     notes += package_rules.notes(snapshot, installed)
@@ -139,7 +139,7 @@ def _from_text(snapshot: Snapshot, said: str, as_image: bool) -> Iterator[Findin
             yield finding(
                 found.cause,
                 *found.evidence,
-                f"The host has slept {snapshot.upkeep.suspends} times since its boot.",
+                f"The host has been suspended {snapshot.upkeep.suspends} times since its boot.",
             )
         elif found.is_certain or found.cause not in ruled_out:
             yield found

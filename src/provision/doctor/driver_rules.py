@@ -52,8 +52,8 @@ def _packages(snapshot: Snapshot, catalog: Catalog, driver: Driver | None) -> It
         yield finding("driver-of-old-release", f"The host runs {snapshot.os_name}, but {reason}.")
     if strays := faults.runfile_libraries(snapshot):
         evidence = (
-            f"The packages are of {snapshot.driver.version}, "
-            f"but nvidia-uninstall and {strays[0]} are there too."
+            f"The driver's packages are version {snapshot.driver.version}, "
+            f"but a .run installer has left nvidia-uninstall and {strays[0]}."
         )
         yield finding("runfile-package-conflict", evidence)
 

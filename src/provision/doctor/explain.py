@@ -58,6 +58,7 @@ class Explanation:
     findings: list[Finding]
     harmless: list[tuple[str, str]]  # (line, why it can be ignored)
     next_command: str | None = None  # whose output would decide, if there is no finding
+    is_empty: bool = False
 
 
 @cache
@@ -86,8 +87,9 @@ def explain_text(text: str) -> Explanation:
 def explain(pieces: Iterable[Piece]) -> Explanation:
     """Only the first line of each sign is kept, so memory does not grow with the text."""
     seen: dict[Sign, str] = {}
-    readings, report = Readings(), VersionReport()
+    readings, report, is_empty = Readings(), VersionReport(), True
     for piece in pieces:
+        is_empty = is_empty and not piece.words
         readings.take(piece)
         report.take(piece)
         for sign in (sign for sign in signs() if sign not in seen):
@@ -106,6 +108,7 @@ def explain(pieces: Iterable[Piece]) -> Explanation:
         findings,
         [(line, sign.harmless) for sign, line in holding.items() if sign.harmless],
         None if findings else next_command(report, facts),
+        is_empty,
     )
 
 

@@ -90,7 +90,7 @@ def shadowing(snapshot: Snapshot, found: Installation) -> Iterator[Finding]:
         if version and wanted and version[0] == wanted[0] and version[:2] < wanted[:2]:
             yield finding(
                 "library-path-shadowing",
-                f"LD_LIBRARY_PATH has {path}, which goes before the {wanted} of {found}.",
+                f"LD_LIBRARY_PATH has {path}, which is searched before the {wanted} of {found}.",
             )
 
 
@@ -99,7 +99,7 @@ def framework_findings(snapshot: Snapshot, catalog: Catalog, found: Installation
     if not environment.runs:
         yield finding(
             "environment-python-gone",
-            f"{environment.interpreter} leads to a Python {environment.python or ''} that is gone.",
+            f"{environment.interpreter} points to a Python {environment.python or ''} that no longer exists.",
         )
     elif (
         snapshot.windows
@@ -162,7 +162,7 @@ def build_cause(card: Card, built_for: Iterable[Dotted]) -> str:
 def too_old_toolkit(toolkit: Dotted, cards: Iterable[Card]) -> Iterator[Finding]:
     for card in (card for card in cards if toolkit < card.first_cuda):
         yield finding(
-            "toolkit-too-old-for-gpu", f"nvcc is of CUDA {toolkit}, and the {card} needs {card.first_cuda}."
+            "toolkit-too-old-for-gpu", f"nvcc is from CUDA {toolkit}, and the {card} needs {card.first_cuda}."
         )
 
 

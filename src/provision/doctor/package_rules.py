@@ -55,7 +55,8 @@ def other_toolkit(found: Installation, toolkits: Iterable[Dotted]) -> Iterator[F
     cuda, versions = found.environment.torch_cuda, sorted(toolkits)
     if found.row.builds_extensions and cuda and versions and all(one[0] != cuda[0] for one in versions):
         yield finding(
-            "toolkit-framework-mismatch", f"{found} uses CUDA {cuda}, and nvcc is of {listed(versions)}."
+            "toolkit-framework-mismatch",
+            f"{found} uses CUDA {cuda}, and nvcc is from CUDA {listed(versions)}.",
         )
 
 
@@ -88,5 +89,6 @@ def _for_triton(snapshot: Snapshot, found: Installation) -> Iterator[Finding]:
     is_the_systems = environment.python in snapshot.pythons and environment.executable.startswith("/usr/")
     if is_the_systems and environment.python not in snapshot.pythons_with_headers:
         yield finding(
-            "python-headers-missing", f"{found} has Triton, and Python {environment.python} no Python.h."
+            "python-headers-missing",
+            f"{found} has Triton, and Python.h is not installed for Python {environment.python}.",
         )

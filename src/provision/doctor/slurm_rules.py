@@ -18,11 +18,11 @@ def slurm_findings(snapshot: Snapshot) -> Iterator[Finding]:
 def slurm_notes(snapshot: Snapshot) -> Iterator[str]:
     node = snapshot.slurm
     if snapshot.has_gpus_hidden_by_slurm and snapshot.gpus:
-        yield f"Not seen: the GPUs beyond the {len(snapshot.gpus)} of this Slurm job."
+        yield f"Not checked: the GPUs beyond the {len(snapshot.gpus)} of this Slurm job."
     if (counts := _counts(snapshot)) and counts[0] < counts[1]:
         yield f"{_comparison(*counts)} Jobs cannot ask for the others."
     if node and node.error:
-        yield f"Not seen: Slurm's view of this node ({node.error})."
+        yield f"Not checked: Slurm's view of this node ({node.error})."
     elif node and node.is_out_of_service:
         yield f"Slurm has this node as {'+'.join(sorted(node.states))}{node.reason and ': '}{node.reason}."
 

@@ -151,13 +151,13 @@ def _run_jobs(
         return f"{error}\n{printed[-6000:]}" if error else ""
 
     workload = Workload.random()
-    context.journal.begin("Trying the driver")
+    context.journal.begin("Testing the driver")
     results = {DRIVER_JOB: failure_of(driver_job(python, workload))}
     for found in installations(snapshot) if not results[DRIVER_JOB] else ():
         environment = found.environment
         # Root must not run a program that a user can have changed.
         if environment.runs and not (user == "root" and environment.owner not in ("root", "")):
-            context.journal.begin(f"Trying {found}")
+            context.journal.begin(f"Testing {found}")
             job = framework_job(found.framework, found.framework, environment.interpreter, workload)
             job = replace(job, versions={found.framework: str(found.version)})
             results[job_section(found)] = failure_of(job.told(imports=_to_import(context, snapshot, found)))

@@ -19,7 +19,7 @@ from provision.snapshot import Snapshot
 from provision.snapshot.usage import HostUsage
 from provision.transport.errors import LockHeld, NoRoot
 
-NOTHING_CHANGED, ONLY_DOWNLOADED = "nothing was changed", "it is only downloaded"
+NOTHING_CHANGED, ONLY_DOWNLOADED = "nothing was changed", "the packages were only downloaded"
 
 # A little longer than host-lock.sh waits for a controller that was cut off.
 _LOST_CONTROLLER_MINUTES = 50 / 60
@@ -123,7 +123,7 @@ def require_host_lock(context: Context, planned_from: Snapshot) -> None:
     """For a hook or the rollback record, which are not planned again. A hook may have rebooted the host."""
     previous = _await_host_lock(context) if context.connection.has_root else None
     if previous and previous != planned_from.host_lock.last:
-        raise Stop(Status.BUSY, f"another run has been at work meanwhile ({previous}). Apply again")
+        raise Stop(Status.BUSY, f"another run has changed the host meanwhile ({previous}). Apply again")
 
 
 def _await_host_lock(context: Context) -> str | None:
@@ -166,7 +166,7 @@ def _after_waiting(context: Context, minutes: float) -> str:
 
 
 def _other_run(holder: str) -> str:
-    return f"another provision is at work there ({holder})"
+    return f"another provision run is changing the host ({holder})"
 
 
 def _reattach(context: Context) -> bool:

@@ -138,7 +138,8 @@ def _without_root(outcome: Outcome, refusal: NoRoot) -> Outcome:
         raise refusal
     if steps:
         outcome = outcome.warned(
-            f"Protections that provision would add, but for root ({refusal}): {in_a_sentence(steps)}."
+            f"These protective steps are left out, because they need root ({refusal}): "
+            f"{in_a_sentence(steps)}."
         )
     return replace(outcome, status=Status.CONVERGED, proposal=replace(outcome.proposal, steps=()))
 

@@ -89,14 +89,14 @@ def _removals(steps: Sequence[Step], consent: Consent) -> Iterator[Obstacle]:
     if not consent.replace_existing and any(step.effects.removes_handmade_driver for step in steps):
         yield Obstacle(
             Kind.HANDMADE_DRIVER,
-            "a driver that was installed by hand, from a .run file, must go",
+            "a driver that was installed by hand, from a .run file, must be removed",
             consent.advice.allow_replacing,
         )
     removed = {name for step in steps for name in step.effects.removes}
     if consent.removals is not None and (surprises := sorted(removed - consent.removals)):
         yield Obstacle(
             Kind.UNCONFIRMED_REMOVAL,
-            f"going on would remove {listed(surprises)}",
+            f"continuing would remove {listed(surprises)}",
             "Review a new plan, and apply again",
         )
 
@@ -104,7 +104,7 @@ def _removals(steps: Sequence[Step], consent: Consent) -> Iterator[Obstacle]:
 def _reboot_consent(steps: Sequence[Step], consent: Consent) -> Iterator[Obstacle]:
     """Steps that leave the GPU as usable as it was may run first, and only the reboot waits for a person."""
     if not consent.reboot and any(step.effects.needs_reboot for step in steps):
-        yield Obstacle(Kind.REBOOT, "changing the loaded driver takes a reboot", consent.advice.allow_reboot)
+        yield Obstacle(Kind.REBOOT, "changing the loaded driver needs a reboot", consent.advice.allow_reboot)
     elif steps and steps[0].effects.reboots and not consent.provision_reboots:
         yield Obstacle(Kind.REBOOT, f"a reboot is needed: {steps[0].reason}", consent.advice.reboot)
 
@@ -132,7 +132,7 @@ def _scheduler(usage: HostUsage) -> Iterator[Obstacle]:
     if usage.scheduler_reboots:
         yield Obstacle(
             Kind.SCHEDULER,
-            "Slurm is to reboot this node once it is idle, which would fall in the middle of the change",
+            "Slurm is to reboot this node once it is idle, which could interrupt the change",
             "Apply after that reboot, or run `scontrol cancel_reboot` on the node",
         )
 

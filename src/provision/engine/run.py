@@ -51,7 +51,7 @@ class HostRun:
         if begun:
             self.outcome = self.outcome.failed(
                 f'the run was interrupted after "{begun[-1].name}" had begun, and the host is not verified. '
-                "The next apply goes on from there"
+                "The next apply continues from there"
             )
         else:
             self.skip("the run was interrupted")

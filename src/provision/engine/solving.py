@@ -188,7 +188,10 @@ def checked_plan(
         target = target.planner.second_choice(target) or target
         result = plan(target)
     if result.simulate:
-        result.conflicts.append("The host's package index gives another answer each time that it is asked.")
+        result.conflicts.append(
+            "The host's package index gives a different answer each time. "
+            "Check the host's mirrors, and run the command again."
+        )
     return target, result
 
 

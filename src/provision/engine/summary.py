@@ -60,7 +60,7 @@ def _why_reboot(snapshot: Snapshot, steps: Sequence[Step]) -> str | None:
     is_asked = (
         (windows.pending_reboot or windows.installer_asks_reboot) if windows else snapshot.upkeep.wants_reboot
     )
-    return "an update has asked for one" if is_asked else None
+    return "an update has requested a reboot" if is_asked else None
 
 
 _COMPARED: Mapping[str, Callable[[Summary], str | None]] = {

@@ -107,12 +107,12 @@ def _busy(outcome: Outcome, occupied: dict[str, str], consequence: str) -> Outco
 def _limits(target: Target) -> Iterator[str]:
     """What a GPU job that has passed does not show."""
     if target.request.driver_fixed_by and (fault := dormant_driver(target)):
-        yield f"Before the job ran, {fault}: the host relies on the first CUDA program to mend that."
+        yield f"Before the job ran, {fault}: the host relies on the first CUDA program to fix that."
     for environment in target.stack.environments:
         if environment.from_source:
             yield (
-                f"{environment.title} is yours to build, so stage 3 did not run. "
-                "Adopt the result with interpreter= to verify it."
+                f"{environment.title} is to be built from source by you, so stage 3 did not run. "
+                f"To verify your build, name its Python with interpreter=."
             )
 
 

@@ -70,7 +70,7 @@ def _wrong(check: str, result: Result, right: list[int]) -> HealthCheck | None:
     if result["sample"] != right:
         return HealthCheck(check, "failed", f"the results of its {check} are not the CPU's", action="return")
     if result["planted"] != 1:
-        message = f"its {check} counted {result['planted']} wrong words where one was put"
+        message = f"its {check} counted {result['planted']} wrong words, where exactly one was planted"
         return HealthCheck(check, "failed", message, action="reset")
     return None
 
@@ -90,7 +90,7 @@ def _gigabytes(rate: float) -> float:
 def _device_bandwidth(result: Result, is_mig: bool) -> HealthCheck:
     name, rate, peak = "device-bandwidth", _gigabytes(result["rate"]), _gigabytes(result["peak"])
     if result["errors"]:
-        return HealthCheck(name, "failed", "a copy within its memory arrived changed", action="return")
+        return HealthCheck(name, "failed", "a copy within its memory was corrupted", action="return")
     if is_mig or not peak:
         return HealthCheck(name, "unknown", f"its memory copies {rate:g} GB/s, and its peak is not known")
     message = f"its memory copies {rate:g} GB/s, {rate / peak:.0%} of its peak"
@@ -109,7 +109,7 @@ def _link(gpu: GpuReadings) -> tuple[float, int] | None:
 def _host_bandwidth(result: Result, gpu: GpuReadings) -> HealthCheck:
     name, rate = "host-bandwidth", _gigabytes(result["rate"])
     if result["errors"]:
-        return HealthCheck(name, "failed", "a copy to the host and back arrived changed", action="reseat")
+        return HealthCheck(name, "failed", "a copy to the host and back was corrupted", action="reseat")
     if not (link := _link(gpu)):
         return HealthCheck(
             name, "unknown", f"it exchanges {rate:g} GB/s with the host, on an unknown link", rate
@@ -141,10 +141,10 @@ def _under_load(result: Result, gpu: GpuReadings) -> Iterator[HealthCheck]:
             fine = replace(fine, level="failed" if is_severe else "warning", message=message, action=action)
         yield fine
     else:
-        yield HealthCheck("load-clock", "unknown", "NVML did not give its clock")
+        yield HealthCheck("load-clock", "unknown", "NVML did not report its clock")
     highest, slowdown = temperature_limits(gpu)
     if not (degrees and highest):
-        yield HealthCheck("load-temperature", "unknown", "NVML did not give its temperature and limit")
+        yield HealthCheck("load-temperature", "unknown", "NVML did not report its temperature and limit")
         return
     message = f"under load it reached {max(degrees)} C, of {highest} allowed"
     fine = HealthCheck("load-temperature", "ok", message, max(degrees), highest)
@@ -156,13 +156,11 @@ def _under_load(result: Result, gpu: GpuReadings) -> Iterator[HealthCheck]:
 
 def _peer_copies(result: Result) -> Iterator[HealthCheck]:
     if changed := [address for address, copy in result.items() if copy["errors"]]:
-        yield HealthCheck(
-            "peer-copies", "failed", f"a copy from {changed[0]} arrived changed", action="peers"
-        )
+        yield HealthCheck("peer-copies", "failed", f"a copy from {changed[0]} was corrupted", action="peers")
     elif result:
         rate = _gigabytes(min(copy["rate"] for copy in result.values()))
         yield HealthCheck(
-            "peer-copies", "ok", f"copies from other GPUs arrived whole, at {rate:g} GB/s", rate
+            "peer-copies", "ok", f"copies from other GPUs arrived intact, at {rate:g} GB/s", rate
         )
 
 

@@ -125,7 +125,7 @@ def temperature_limits(gpu: GpuReadings) -> tuple[int | None, int | None]:
 def _temperature(read: _Readings) -> HealthCheck:
     degrees, (highest, slowdown) = read["temperature"], temperature_limits(read.gpu)
     if not highest:
-        return HealthCheck("temperature", "unknown", f"it is at {degrees} C, and gives no limit", degrees)
+        return HealthCheck("temperature", "unknown", f"it is at {degrees} C, and reports no limit", degrees)
     fine = HealthCheck("temperature", "ok", f"it is at {degrees} C, of {highest} allowed", degrees, highest)
     if slowdown and degrees >= slowdown:
         return replace(fine, level="failed", action="cool")
@@ -231,7 +231,7 @@ def _without_readings(hardware: Hardware, code: int | None) -> HealthCheck:
     if code is not None:
         return HealthCheck("nvml", "unknown", _reason(code), code)
     if not hardware.was_asked:
-        return HealthCheck("nvml", "unknown", "NVML was not asked, since the driver is not up")
+        return HealthCheck("nvml", "unknown", "NVML was not asked, since the driver is not loaded")
     reason = "NVML does not list it" if hardware.gpus else "NVML lists no GPU, or the host has no Python 3"
     return HealthCheck("nvml", "unknown", reason)
 

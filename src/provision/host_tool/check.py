@@ -79,7 +79,7 @@ def _clean(shared: Shared) -> Setting:
 
 def _differences(shared: Shared) -> list[Difference]:
     active, clean, here = Path(os.environ.get("VIRTUAL_ENV", "/")), _clean(shared).variables, Path.cwd()
-    found = [Difference(f"the files in {here}", "Rename the one that is called like a package", folder=here)]
+    found = [Difference(f"the files in {here}", "Rename the one that has the name of a package", folder=here)]
     if is_layer_of(active, shared):
         remedy = "`pip list --local` shows what you have added to it"
         found.append(Difference(f"your layer {active}", remedy, python=active / "bin/python"))

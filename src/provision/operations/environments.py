@@ -71,11 +71,13 @@ class Promote(Command):
 
     def run(self, host: Host, arguments: dict[str, Any]) -> None:
         generation = tagged("\n".join(self.build.lines), "generation")[-1]
-        tell(host, "Trying the new generation")
+        tell(host, "Testing the new environment")
         fault = self._fault(host, interpreter_path(generation, self.platform), arguments)
         Run(self.conclusion("discard" if fault else "link", generation)).run(host, arguments)
         if fault:
-            raise StepFailed(f"the new generation was discarded, and the link has not moved: {fault}")
+            raise StepFailed(
+                f"the new build of the environment was discarded, and any earlier one stays in use: {fault}"
+            )
 
     def _fault(self, host: Host, interpreter: str, arguments: dict[str, Any]) -> str | None:
         def compute_fault(python: str, is_new: bool) -> str | None:

@@ -116,7 +116,7 @@ class ManagedHost(ABC):
     def reboot(self, boot_id: str, minutes: float) -> None:
         """Returns once the host is up with another boot id. The host lock is lost."""
         self._request_reboot()
-        deadline, last_error = time.monotonic() + minutes * 60, "it never went down"
+        deadline, last_error = time.monotonic() + minutes * 60, "it never shut down"
         while time.monotonic() < deadline:
             # Afresh each time: a connection made while the host goes down can hang for minutes.
             self.connection.reset()
@@ -130,5 +130,5 @@ class ManagedHost(ABC):
                 continue
             if tagged(output, "booted") not in ((), (boot_id,)):
                 return
-            last_error = "it never went down" if tagged(output, "booted") else "it answers, but is not ready"
+            last_error = "it never shut down" if tagged(output, "booted") else "it answers, but is not ready"
         raise StepFailed(f"the host is not back after {minutes:g} minutes: {last_error}")

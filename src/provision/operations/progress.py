@@ -51,7 +51,7 @@ class ProgressReader:
             return "compiling the module, which takes minutes", None
         elif re.match(r"Installed \d+ packages", line) or line.startswith("Prepared "):
             return "compiling Python files", None
-        elif line.startswith(("Trying the", "update-initramfs: Gen", "Running the")):
+        elif line.startswith(("Testing the", "update-initramfs: Gen", "Running the")):
             return line[0].lower() + line[1:], None
         else:
             return None

@@ -67,7 +67,7 @@ class DetachedTask(Command):
                 for text in tagged(line, "provision-warning"):
                     observer_of(host).warning(f"{text}.")
         if status == "lost":
-            reason = f"since {listed(causes)}" if causes else "as by a reset or a kill"
+            reason = f"since {listed(causes)}" if causes else "perhaps by a reset or a kill"
             raise StepFailed(f"it was cut off on the host, {reason}")
         if status != "0":
             raise StepFailed("\n".join([*causes, error_excerpt(self.lines)]))

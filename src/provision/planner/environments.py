@@ -17,6 +17,7 @@ from provision.snapshot.model import PythonEnvironment
 from provision.solver import Environment
 from provision.solver.packages.entries import OLDEST_DOWNLOADABLE_PYTHON
 from provision.solver.packages.index import name_of, uv_variables
+from provision.solver.stack import built_from_source
 from provision.text import listed
 
 GB = 10**9
@@ -46,7 +47,7 @@ def differences(wanted: Environment, found: PythonEnvironment | None) -> Iterato
             if not found.addresses.issuperset(filter(None, (address.declared, address.pinned))):
                 yield f"it lacks {address.pinned or address.declared}"
         for name in sorted(found.built_with - found.packages.keys()):
-            yield f"it has lost {name}"
+            yield f"{name} is missing from it"
         for pin in wanted.pins:
             if (has := found.packages.get(canonicalize_name(pin.name))) != Version(pin.version):
                 yield f"the lock has {pin}, and the host {has or 'lacks it'}"
@@ -107,10 +108,10 @@ def add_steps(target: Target, plan: Plan) -> None:
         if lacking := target.planner.missing_tools(target, environment):
             lack = f"{listed(lacking)}, which provision cannot install on {target.request.system.name}"
             if environment.builds_packages and environment in wanted:
-                plan.conflicts.append(f"Building the packages of {environment.name} takes {lack}.")
+                plan.conflicts.append(f"Building the packages of {environment.name} needs {lack}.")
             else:
                 plan.lasting_warnings.append(
-                    f"Compiling in {environment.name}, as torch.compile does, takes {lack}."
+                    f"Compiling in {environment.name}, as torch.compile does, needs {lack}."
                 )
     if not wanted:
         return
@@ -128,8 +129,8 @@ def add_steps(target: Target, plan: Plan) -> None:
                 f"{environment.title} needs Python {python}, which uv cannot download. "
                 f"Install it {where}, or adopt an environment that has it."
             )
-        if sources := [pin.name for pin in environment.pins if not pin.has_wheel]:
-            plan.warnings.append(f"The index has no wheel of {listed(sources)}, so the host builds that.")
+        if not all(pin.has_wheel for pin in environment.pins):
+            plan.warnings.append(built_from_source(environment.pins))
         found = snapshot.environments.get(environment.interpreter)
         # The cache already holds the large wheels of a release that stays.
         stays = found is not None and found.satisfies(environment.requirements[0])

@@ -12,11 +12,11 @@ def plan(target: Target) -> Plan:
         target.planner.add_system_steps(target, result)
     elif request.spec.containers or any(e.from_source for e in target.stack.environments):
         result.conflicts.append(
-            f"The spec needs system packages, but provision cannot install any on {request.system.name}."
+            f"The host needs system packages, but provision cannot install any on {request.system.name}."
         )
     if request.driver_fixed_by and (withheld := target.planner.withheld_protections(target)):
         result.warnings.append(
-            f"Protections that provision would add, and leaves out because {request.driver_fixed_by}: "
+            f"These protective steps are left out, because {request.driver_fixed_by}: "
             f"{in_a_sentence(withheld)}."
         )
     result.lasting_warnings += target.planner.hardware_warnings(target)

@@ -14,7 +14,8 @@ def plan_rollback(target: Target) -> Plan:
     point = recorded.previous
     if recorded.is_unreadable:
         result.conflicts.append(
-            "The host's rollback record is of a newer provision, damaged, or readable only by root."
+            "The host's rollback record is damaged, readable only by root, "
+            "or from a newer version of provision."
         )
     elif point is None:
         result.conflicts.append("The host has no earlier stack to go back to.")
@@ -39,4 +40,6 @@ def _add_links(target: Target, result: Plan, point: RestorePoint) -> None:
         elif recorded.links.get(name) != number:
             result.steps.append(LinkEnvironment(environment=name, generation=number, reason=AS_BEFORE))
     if gone:
-        result.warnings.append(f"Gone from the host, and so not restored: {listed(gone)}.")
+        result.warnings.append(
+            f"These are no longer on the host, so they cannot be restored: {listed(gone)}."
+        )

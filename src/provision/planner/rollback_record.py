@@ -11,7 +11,7 @@ from provision.planner.target import Target
 from provision.snapshot.rollback import OldDriver, RestorePoint, RollbackRecord
 from provision.solver.lock.moves import wanted_toolkit
 
-AS_BEFORE = "the stack before the last change had it so"
+AS_BEFORE = "this restores the state before the last change"
 
 
 def present_driver(target: Target) -> OldDriver | None:

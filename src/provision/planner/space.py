@@ -52,7 +52,8 @@ def unwritable(snapshot: Snapshot, steps: Sequence[Step]) -> Iterator[str]:
     for folder in snapshot.shared_folders:
         if _is_above(folder, paths):
             yield (
-                f"Others than root can change {folder}, so nothing that root runs may be kept under it. "
+                f"Users other than root can write to {folder}, "
+                f"so nothing that root runs may be kept under it. "
                 f"Run `chown root {folder}; chmod go-w {folder}`."
             )
 

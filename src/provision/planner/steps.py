@@ -171,7 +171,7 @@ class Reboot(Step):
 
     @property
     def detail(self) -> str:
-        return "only if the earlier steps do not suffice" if self.is_fallback else ""
+        return "skipped if it turns out not to be needed" if self.is_fallback else ""
 
     @property
     def effects(self) -> Effects:

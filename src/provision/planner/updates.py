@@ -7,7 +7,7 @@ from provision.planner.target import Target
 from provision.solver.lock.moves import wanted_toolkit
 from provision.text import listed
 
-UPGRADE_ADVICE = "`provision apply --upgrade-driver` takes it"
+UPGRADE_ADVICE = "`provision apply --upgrade-driver` installs it"
 
 
 def notices(target: Target, today: datetime.date) -> Iterator[str]:
@@ -46,5 +46,5 @@ def why_no_upgrade(target: Target) -> str:
     if fixed_by or target.stack.driver.source == "existing":
         return f"The driver is not upgraded, because {fixed_by or 'no package owns it'}."
     if target.pinned_release:
-        return f"The driver is not upgraded, because the spec asks for release {target.pinned_release}."
+        return f"The driver is not upgraded, because the inventory asks for release {target.pinned_release}."
     return target.planner.why_no_upgrade(target)

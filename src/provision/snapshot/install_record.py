@@ -38,8 +38,8 @@ _UNMARKED = (
 def unreadable(on_windows: bool) -> str:
     path = rf"{WINDOWS_ROOT}\installed" if on_windows else f"{STATE}/installed"
     return (
-        f"The host's install record, {path}, is damaged or of a newer provision. "
-        "Use that provision, or move the file away."
+        f"The host's install record, {path}, is damaged or from a newer version of provision. "
+        f"Use that version, or move the file away."
     )
 
 

@@ -53,13 +53,13 @@ def parse_sections(text: str) -> Snapshot:
 def from_sections(bodies: Mapping[str, str]) -> Snapshot:
     sections = _Sections(bodies)
     if "end" not in sections.bodies:
-        raise SnapshotError("the host's description was cut short, so nothing is known of it")
+        raise SnapshotError("the host's description was cut short, so nothing is known about the host")
     for program, _ in sections.named("failed "):
         raise SnapshotError(f"{program} failed on the host, so what is installed there is not known")
     if "foreign" in sections.bodies:
         outermost = min(sections.text("foreign").strip().split("\n"), key=len)
         raise SnapshotError(
-            f"{outermost} can be changed by others than root, so nothing that provision keeps under it "
+            f"{outermost} is writable by users other than root, so nothing that provision keeps under it "
             "is trusted. Remove what others have put there, and run "
             f"`chown root {outermost}; chmod go-w {outermost}`"
         )

@@ -86,21 +86,24 @@ def _anonymous(snapshot: Snapshot) -> dict[str, str]:
 
 
 def read_saved(path: Path) -> list[Snapshot]:
+    text = read_text(path, _LARGEST_MB)
     try:
-        document = shallow(json.loads, read_text(path, _LARGEST_MB), str(path))
+        document = shallow(json.loads, text, str(path))
         if isinstance(document["format"], int) and document["format"] > FORMAT:
-            raise InvalidInput(
-                [Problem(f"format {document['format']} needs a newer provision", str(path), field="format")]
-            )
+            why = f"format {document['format']} needs a newer version of provision"
+            raise InvalidInput([Problem(why, str(path), field="format")])
         if not all(isinstance(body, str) for one in document["snapshots"] for body in one.values()):
             raise TypeError
         if snapshots := [restored(sections) for sections in document["snapshots"]]:
             return snapshots
+    except json.JSONDecodeError as error:
+        if '"snapshots"' in text:
+            why = f"this saved snapshot is damaged ({error.msg}). Ask for the file as --save wrote it"
+            raise InvalidInput([Problem(why, str(path), error.lineno)]) from None
     except (ValueError, LookupError, TypeError, AttributeError, SnapshotError):
         pass
-    raise InvalidInput(
-        [Problem("not a file of `provision doctor --save`. For a log, use `provision explain`", str(path))]
-    )
+    why = "not a file that `provision doctor --save` wrote. For a log, use `provision explain`"
+    raise InvalidInput([Problem(why, str(path))])
 
 
 def restored(sections: Mapping[str, str]) -> Snapshot:

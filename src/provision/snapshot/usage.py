@@ -22,7 +22,9 @@ class HostUsage:
     def parse(cls, output: str) -> Self:
         """From the output of usage.sh or usage.ps1."""
         if "usage-end" not in output.splitlines():
-            raise SnapshotError(f"it could not be told who is using the host: {output.strip()[-400:]}")
+            raise SnapshotError(
+                f"provision could not find out who is using the host: {output.strip()[-400:]}"
+            )
         processes, logins, volumes = (
             tuple(dict.fromkeys(tagged(output, tag))) for tag in ("gpu-process", "login", "passphrase")
         )

@@ -66,7 +66,7 @@ def parse_windows_snapshot(output: str) -> Snapshot:
             raise NotAdministrator
         if facts.get("foreign_root"):
             raise SnapshotError(
-                f"{WINDOWS_ROOT} is a link, or can be changed by others than administrators, "
+                f"{WINDOWS_ROOT} is a link, or is writable by users other than administrators, "
                 "so nothing in it is trusted. Remove it"
             )
         return _snapshot(facts)

@@ -14,9 +14,12 @@ from provision.spec import Framework
 def cautions(search: Search, choice: Choice) -> Iterator[str]:
     request = search.request
     for name in request.unseen_environments:
-        yield f"The adopted environment {name} is left out: only the host knows it."
+        yield f"The adopted environment {name} is not shown, since its contents can only be read on the host."
     if request.driver_is_guessed:
-        yield f"The existing driver is assumed to be branch {choice.driver.branch}: only the host knows it."
+        yield (
+            f"The existing driver is assumed to be branch {choice.driver.branch}, "
+            f"since its version can only be read on the host."
+        )
         if request.system.platform == "linux" and request.system.glibc is None:
             yield f"The glibc of {request.system.name} is not known, so the wheels may be too new for it."
     for entry, option, options in zip(request.spec.framework, choice.options, search.options, strict=True):

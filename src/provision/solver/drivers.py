@@ -86,9 +86,9 @@ def _conflicts(request: Request, driver: Driver) -> Iterator[str]:
     pin = request.spec.driver or DriverPin()
     is_other_release = pin.release and driver.version not in (None, pin.release)
     if pin.branch not in (None, driver.branch) or pin.flavor not in (None, driver.flavor) or is_other_release:
-        yield f"The spec asks for driver {pin}, but the host has {driver}"
+        yield f"You asked for driver {pin}, but the host has {driver}"
     if (source := request.spec.driver_source) and not _is_from_asked_source(request, driver):
-        yield f'The spec says driver_source="{source}", but the host has {driver}'
+        yield f'You set driver_source="{source}", but the host has {driver}'
     if not (driver is request.installed.driver and request.installed.driver_works):
         yield from _card_conflicts(request, driver.branch, driver.flavor)
     installed, stale = request.installed.driver, request.installed.stale
@@ -166,7 +166,7 @@ def why_no_driver(request: Request) -> list[str]:
         ]
     pin, stale = request.spec.driver or DriverPin(), request.installed.stale
     if stale and stale.needs_another and driver_options(replace(request, installed=Installed())):
-        why = f"the spec asks for driver {pin}" if request.spec.driver else "no newer driver fits the cards"
+        why = f"you asked for driver {pin}" if request.spec.driver else "no newer driver fits the cards"
         return [
             f"The host's driver must be replaced, since {stale.reason}, but {why}. "
             "An older kernel would do too"
@@ -208,7 +208,7 @@ def _not_offered(request: Request, pin: DriverPin) -> str:
                 if any(_is_from(offer, one) for offer in request.system.driver)
             )
             others = listed(known, "or")
-            return f'The spec says driver_source="{source}", but {request.system.name} has only {others}'
+            return f'You set driver_source="{source}", but {request.system.name} has only {others}'
     if request.nvswitch:
         offers = [offer for offer in offers if packagings_of(request, offer)]
     if pin.flavor:
@@ -223,9 +223,9 @@ def _not_offered(request: Request, pin: DriverPin) -> str:
     if request.nvswitch:
         has += " with the fabric manager that the host's NVSwitch needs"
     if pin.branch and pin.branch not in branches:
-        return f"The spec asks for driver {pin}, but {has}"
+        return f"You asked for driver {pin}, but {has}"
     if pin.flavor and not branches:
-        return f"The spec asks for the {pin.flavor} kernel module, but {has}"
+        return f"You asked for the {pin.flavor} kernel module, but {has}"
     if source and not offers:
         return has
     if pin.branch:
@@ -255,7 +255,7 @@ def driver_ceiling(request: Request, newest: Driver) -> str:
             f"which stays because {request.driver_fixed_by}"
         )
     if request.spec.driver and request.spec.driver.branch:
-        return f"the spec asks for driver {request.spec.driver}"
+        return f"you asked for driver {request.spec.driver}"
     for card in request.cards:
         if card.last_branch == newest.branch:
             return f"the last driver for the {card} is {card.last_branch}"

@@ -185,9 +185,9 @@ def _conflicts(request: Request, candidate: Candidate, pins: _Pins) -> Iterator[
         cudas = sorted(
             {cuda for c in siblings if c.version == candidate.version for cuda in _cudas(request, c)}
         )
-        yield f"{candidate} needs CUDA {listed(cudas, 'or')}, but the spec asks for CUDA {pins.cuda}"
+        yield f"{candidate} needs CUDA {listed(cudas, 'or')}, but you asked for CUDA {pins.cuda}"
     if candidate.uses_cudnn and not _pinned(cudnns := _cudnns(request, candidate), pins.cudnn):
-        wanted = f"the spec asks for cuDNN {pins.cudnn}" if pins.cudnn else "the catalog has none"
+        wanted = f"you asked for cuDNN {pins.cudnn}" if pins.cudnn else "the catalog has none"
         needed = _span(cudnns[::-1]) if cudnns else candidate.cudnn or candidate.cudnn_range
         yield f"{candidate} for CUDA {candidate.cuda} needs cuDNN {needed}, but {wanted}"
     if pins.python and pins.python not in candidate.pythons:
@@ -196,13 +196,13 @@ def _conflicts(request: Request, candidate: Candidate, pins: _Pins) -> Iterator[
             if pins.python > candidate.pythons[-1]
             else _span(candidate.pythons)
         )
-        yield f"{candidate} needs Python {limit}, but the spec asks for Python {pins.python}"
+        yield f"{candidate} needs Python {limit}, but you asked for Python {pins.python}"
     if candidate.glibc and request.system.glibc and request.system.glibc < candidate.glibc:
         yield (
             f"{candidate} needs glibc {candidate.glibc}, but {request.system.name} has {request.system.glibc}"
         )
     if candidate.system_libraries and request.spec.toolkit is False:
-        yield f"{candidate} takes CUDA and cuDNN from the system, but the spec says toolkit=False"
+        yield f"{candidate} takes CUDA and cuDNN from the system, but you set toolkit=False"
     yield from _project_conflicts(request, candidate, pins)
 
 
@@ -333,10 +333,10 @@ def requirements(candidate: Candidate, cuda: Dotted, cudnn: Dotted | None) -> It
 def _adoption_conflicts(entry: Framework, adopted: Environment) -> Iterator[str]:
     has = f"The environment of {entry.interpreter}, which is never changed, has"
     if not entry.version.contains(adopted.version, prereleases=True):
-        yield f"{has} {adopted.title}, but the spec asks for {entry.version}"
+        yield f"{has} {adopted.title}, but you asked for {entry.version}"
     for name, found, pin in (("Python", adopted.python, entry.python), ("CUDA", adopted.cuda, entry.cuda)):
         if found and pin and not found.agrees(pin):
-            yield f"{has} {name} {found}, but the spec asks for {name} {pin}"
+            yield f"{has} {name} {found}, but you asked for {name} {pin}"
 
 
 def why_not_newer(request: Request, entry: Framework, chosen: Version) -> str | None:
@@ -356,7 +356,9 @@ def why_no_option(request: Request, entry: Framework) -> list[str]:
         adopted = request.installed.environments.get(entry.name or "")
         if adopted:
             return list(_adoption_conflicts(entry, adopted))
-        return [f"The spec adopts {title} from {entry.interpreter}, but the login user sees no {title} there"]
+        return [
+            f"The inventory adopts {title} from {entry.interpreter}, but the login user sees no {title} there"
+        ]
     pins = _Pins.of(request, entry)
     matching = _by_preference(request, entry, _without_advisories(_matching(request, entry)))
     if not matching:
@@ -376,7 +378,10 @@ def why_no_option(request: Request, entry: Framework) -> list[str]:
         ),
     )
     if len({candidate.version.release[:2] for candidate in matching}) > 1:
-        return [f"No release of {title} fits. For the nearest: {conflict}" for conflict in conflicts]
+        return [
+            f"No release of {title} fits. The closest one fails because of this: {conflict}"
+            for conflict in conflicts
+        ]
     return conflicts
 
 
@@ -394,16 +399,16 @@ def _pin_conflicts(request: Request, entry: Framework, matching: Sequence[Candid
     """Conflicts of the CUDA and cuDNN pins that apply to every release."""
     pins = _Pins.of(request, entry)
     if pins.cuda and (dropped := request.dropped_card_conflict(pins.cuda)):
-        yield f"The spec asks for CUDA {pins.cuda}, but {dropped}"
+        yield f"You asked for CUDA {pins.cuda}, but {dropped}"
     uses_cudnn = FRAMEWORKS[entry.kind].uses_cudnn
     if uses_cudnn and pins.cudnn and pins.cudnn[1:] and (conflict := request.cudnn_conflict(pins.cudnn)):
-        yield f"The spec asks for cuDNN {pins.cudnn}, but {conflict}"
+        yield f"You asked for cuDNN {pins.cudnn}, but {conflict}"
     cudas = sorted({cuda for candidate in matching for cuda in _cudas(request, candidate)})
     if pins.cuda and not _pinned(cudas, pins.cuda) and len({c.version.release[:2] for c in matching}) > 1:
         near = [c for c in cudas if c < pins.cuda][-1:] + [c for c in cudas if c > pins.cuda][:1]
         title = f"{FRAMEWORKS[entry.kind].title}{entry.version}"
         yield (
-            f"The spec asks for CUDA {pins.cuda}, but no {title} is built for that; "
+            f"You asked for CUDA {pins.cuda}, but no {title} is built for that; "
             f"the nearest is CUDA {listed(near, 'or')}"
         )
 
@@ -414,8 +419,8 @@ def _no_arm_build(request: Request, entry: Framework) -> str | None:
         others = (row.title for row in FRAMEWORKS.values() if request.catalog.candidates(row.name, "linux"))
         return f"{title} has no CUDA build for {ARM}, and would compute on the CPU. {listed(others)} have one"
     if any(row.framework == entry.kind and row.version in entry.version for row in request.catalog.releases):
-        span = f"Those that have one are from {here[-1].version} to {here[0].version}"
-        return f"The spec asks for {title} {entry.version}, but that has no CUDA build for {ARM}. {span}"
+        span = f"CUDA builds exist for releases {here[-1].version} to {here[0].version}"
+        return f"You asked for {title} {entry.version}, but that has no CUDA build for {ARM}. {span}"
     return None
 
 
@@ -427,13 +432,14 @@ def _no_such_release(request: Request, entry: Framework) -> str:
         known = sorted(candidate.version for candidate in candidates_for(request, entry))
         has = f"only for {known[0]} to {known[-1]}" if known else f"for none on {request.system.name}"
         return (
-            f"The spec builds {title} {entry.version} from source, but the catalog has the tested tools {has}"
+            f"You asked to build {title} {entry.version} from source, "
+            f"but the catalog lists its tested build tools {has}"
         )
     on_linux = [candidate.version for candidate in request.catalog.candidates(entry.kind, "linux")]
     wanted = max(entry.version.filter(on_linux), default=None)
     if wanted is None:
         return (
-            f"The spec asks for {title} {entry.version}, "
+            f"You asked for {title} {entry.version}, "
             f"but no such release is among those from {on_linux[-1]} to "
             f"{on_linux[0]} in the catalog of {request.catalog.date}. A catalog file of your own can add one"
         )

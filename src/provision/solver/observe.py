@@ -23,7 +23,7 @@ from provision.versions import Dotted, branch_of
 
 ONLY_OPEN_FROM = 615
 HUNG = (
-    "nvidia-smi did not answer within 15 seconds: the driver or a card hangs, which only a reboot may mend."
+    "nvidia-smi did not answer within 15 seconds: the driver or a card hangs, which usually needs a reboot."
 )
 
 
@@ -96,7 +96,7 @@ def _obstacles(
         if card.arch not in (None, snapshot.machine):
             yield f"The {card.name} exists only in {card.arch} machines, and this one is {snapshot.machine}."
     if not snapshot.account_exists:
-        yield f"The spec runs the GPU job as {spec.user!r}, but the host has no such account."
+        yield f"The inventory runs the GPU job as {spec.user!r}, but the host has no such account."
     if without_gpu and snapshot.wsl:
         yield "--without-gpu would install a Linux driver, but WSL must use the driver of Windows."
     elif without_gpu:

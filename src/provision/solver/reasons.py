@@ -24,7 +24,7 @@ def reasons(search: Search, choice: Choice) -> Iterator[str]:
             if any(option.environment.needs_toolkit_to_compile for option in choice.options)
             else "it is on the host"
             if choice.toolkit.home
-            else "the spec asks for a toolkit"
+            else "you asked for a toolkit"
             if request.spec.toolkit
             else "no framework is named"
         )
@@ -45,7 +45,7 @@ def _card(request: Request, card: Card) -> str:
     has_flavors = len(card.flavors) == 1 and request.system.family not in ("windows", "wsl")
     module = f" with the {card.flavors[0]} kernel module" if has_flavors else ""
     return (
-        f"The {card} takes driver {span(card.first_branch, card.last_branch)}{module}, "
+        f"The {card} works with driver {span(card.first_branch, card.last_branch)}{module}, "
         f"and CUDA {span(card.first_cuda, card.last_cuda)}."
     )
 
@@ -57,7 +57,7 @@ def _driver(search: Search, choice: Choice) -> str:
     if request.driver_fixed_by:
         why = request.driver_fixed_by
     elif request.spec.driver and request.spec.driver.branch:
-        why = "the spec asks for it"
+        why = "you asked for it"
     elif driver.same_choice(request.locked_driver):
         why = "it is locked"
     elif driver.version:
@@ -79,7 +79,7 @@ def _environment(request: Request, entry: Framework, option: Option) -> str:
     if environment.adopted or option.kept:
         return f"{environment.title}: it is {'locked' if option.kept == 2 else 'installed'}."
     obstacle = why_not_newer(request, entry, environment.version)
-    limits = "the spec" if entry.version else "this host"
+    limits = "your requirement" if entry.version else "this host"
     build = f" Its {environment.variant} build comes from PyTorch's own index." if environment.variant else ""
     return (
         f"{environment.title} is the newest that fits {limits}{f': {obstacle}' if obstacle else ''}.{build}"

@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from provision.snapshot.model import PythonEnvironment, SystemCudnn
     from provision.solver.staleness import Staleness
 
-EXISTING = 'the spec says driver="existing"'
+EXISTING = 'you set driver="existing"'
 _NO_PACKAGES = Project()
 VIRTUAL = (
-    "a virtual GPU takes NVIDIA's licensed vGPU guest driver, which must match the hypervisor's "
+    "a virtual GPU needs NVIDIA's licensed vGPU guest driver, which must match the hypervisor's "
     "and comes from its administrator"
 )
 IN_WSL = "WSL uses the driver of Windows, which is where to update it"

@@ -206,7 +206,7 @@ class Search:
             return []
         return [
             f"Some of the packages compile against {title}, "
-            f"which takes the nvcc of a CUDA {cuda[0]} toolkit, "
+            f"which needs the nvcc of a CUDA {cuda[0]} toolkit, "
             f"but {self.request.system.name} can get none that fits"
         ]
 

@@ -1,6 +1,6 @@
 """The solver's results: a Solution with its Stack, or a Refusal."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from packaging.version import Version
@@ -77,6 +77,12 @@ class Pin:
 
     def __str__(self) -> str:
         return f"{self.name}=={self.version}"
+
+
+def built_from_source(pins: Iterable[Pin]) -> str:
+    """The solver and the planner both note this. A report shows equal notes once."""
+    names = (pin.name for pin in pins if not pin.has_wheel)
+    return f"The index has no wheel of {listed(names)}, so the host builds from source."
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def toolkit_options(request: Request) -> list[Toolkit]:
 def _conflicts(request: Request, toolkit: Toolkit) -> Iterator[str]:
     cuda, system = toolkit.cuda, request.system
     if request.spec.cuda and not cuda.within(request.spec.cuda):
-        yield f"the spec asks for CUDA {request.spec.cuda}"
+        yield f"you asked for CUDA {request.spec.cuda}"
     if dropped := request.dropped_card_conflict(cuda):
         yield dropped
     for card in request.cards:
@@ -142,7 +142,7 @@ def why_no_toolkit(request: Request, user: Candidate | None) -> list[str]:
         need = (
             f"{user} needs CUDA toolkit {pin or user.cuda}"
             if user
-            else f"The spec needs CUDA toolkit {pin or ''}".strip()
+            else f"The host needs CUDA toolkit {pin or ''}".strip()
         )
         versions = sorted({toolkit.cuda for toolkit in known})
         return [
@@ -164,11 +164,9 @@ def why_no_toolkit(request: Request, user: Candidate | None) -> list[str]:
             ]
         pinned = request.spec.cudnn
         if pinned and (conflict := request.cudnn_conflict(pinned)):
-            return [f"The spec asks for cuDNN {pinned}, but {conflict}"]
+            return [f"You asked for cuDNN {pinned}, but {conflict}"]
         cuda = usable[-1].cuda
         archives = sorted(r.version for r in request.catalog.cudnns if any(map(cuda.within, r.cuda)))
-        need = (
-            f"the spec asks for cuDNN {pinned}" if pinned else f"none suits {user or listed(request.cards)}"
-        )
+        need = f"you asked for cuDNN {pinned}" if pinned else f"none suits {user or listed(request.cards)}"
         return [f"For CUDA toolkit {cuda} the catalog has cuDNN {listed(archives)}, but {need}"]
     return []

@@ -31,7 +31,7 @@ def after_upgrade(
             installed,
             driver=driver,
             driver_works=False,
-            stale=None if stays else Staleness("its release is over", package=package),
+            stale=None if stays else Staleness("it belongs to the old OS release", package=package),
             toolkits=tuple(toolkit for toolkit in installed.toolkits if toolkit.home != "/usr"),
         )
     future = replace(future, installed=installed)

@@ -202,6 +202,5 @@ def _compiler_conflicts(request: Request, candidate: Candidate) -> Iterator[str]
             )
     elif request.spec.toolkit is False:
         yield (
-            f"Some packages need the nvcc of a CUDA {candidate.cuda[0]} toolkit, "
-            "but the spec says toolkit=False"
+            f"Some packages need the nvcc of a CUDA {candidate.cuda[0]} toolkit, but you set toolkit=False"
         )

@@ -342,7 +342,7 @@ def _arch_mistakes(host: Host, catalog: Catalog) -> Iterator[tuple[str, str]]:
 def _windows_mistakes(host: Host, catalog: Catalog, inventory: Path) -> Iterator[tuple[str, str]]:
     with contextlib.suppress(UnknownName):
         if host.os and isinstance(host.connection, WinRM) and catalog.system(host.os).platform != "windows":
-            yield "connection", f"WinRM reaches Windows, and {catalog.system(host.os).name} takes SSH"
+            yield "connection", f"WinRM reaches Windows, and {catalog.system(host.os).name} needs SSH"
         if host.freeze_kernel and host.os and catalog.system(host.os).family in ("windows", "wsl"):
             yield "freeze_kernel", f"it has no effect on {catalog.system(host.os).name}"
     for name, path in host.installers.items():

@@ -60,7 +60,8 @@ def version(value: object) -> object:
         return str(value)
     raise ValueError(
         f"this version was read as the number {value}, which {value}0 also gives. Put it in quotes: "
-        f""""{value}0" or "{value}". On a host's line of an INI file that takes two pairs: "'{value}0'\""""
+        f'"{value}0" or "{value}". '
+        f"On a host's line of an INI file, use two pairs of quotes: \"'{value}0'\""
     )
 
 

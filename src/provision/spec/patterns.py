@@ -48,7 +48,7 @@ def _matching(text: str, known: Sequence[str]) -> Sequence[str]:
         return list(filter(re.compile(text[1:]).match, known))
     except re.error as error:
         raise InvalidInput(
-            [Problem(f"{text!r} is no regular expression: {error}", field="--limit")]
+            [Problem(f"{text!r} is not a regular expression: {error}", field="--limit")]
         ) from None
 
 

@@ -49,7 +49,9 @@ def parse_driver(value: object) -> DriverPin:
         version = Dotted(found[1]) if found[1] else None
         release = version if version and version[1:] else None
         if release and re.search(r"\.[x*]", text):
-            raise ValueError(f"{value!r} is no single release: write a whole one, or the branch {release[0]}")
+            raise ValueError(
+                f"{value!r} is not one exact release: write the full number, or the branch {release[0]}"
+            )
         return DriverPin(branch_of(version) if version else None, flavor, release=_as_published(release))
     if packaged := re.fullmatch(r"(?:[0-9]:)?([0-9]{3}(?:\.[0-9]+)+)-[0-9].*", text):
         raise ValueError(f"name the release, {packaged[1]!r}, without its package's revision")

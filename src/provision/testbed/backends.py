@@ -126,7 +126,7 @@ class VirtualMachines(Backend):
         self.cards: list[LentCard] = []
 
     def why_not(self, family: str) -> str | None:
-        return "no box stands for its system" if family in ("wsl", "other") else None
+        return "there is no Vagrant box for its system" if family in ("wsl", "other") else None
 
     def prepare(self, hosts: Sequence[Host], catalog: Catalog) -> None:
         try:

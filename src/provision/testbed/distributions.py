@@ -59,7 +59,7 @@ def why_no_root(family: str) -> str | None:
     if family not in ("debian", *_KEYS):
         return "container twins are Debian, Ubuntu or Fedora; --backend vagrant has the others"
     if family == "fedora" and not shutil.which("dnf", path=SYSTEM_PATH):
-        return f"a container twin of Fedora takes dnf: {install_command('dnf', 'dnf')}"
+        return f"a container twin of Fedora needs dnf: {install_command('dnf', 'dnf')}"
     if family == "ubuntu" and _archive(family)[1] == _UBUNTU_KEYRING and not Path(_UBUNTU_KEYRING).exists():
         return (
             "Ubuntu's archive key is missing: install ubuntu-keyring, which Debian has from 13 on, "

@@ -70,7 +70,7 @@ def rehearse(
 
 def _why_not(host: Host, catalog: Catalog, backend: Backend, old: System | None) -> str | None:
     if not host.os or not host.gpu:
-        return "a twin is made from the declared os and gpu, and this host leaves one out"
+        return "a twin is made from the declared os and gpu, so declare both for this host"
     if any(map(is_jetson, host.gpu)):
         return NO_JETSON
     if (processor := declared_processor(host, catalog)) is not DEFAULT_PROCESSOR:

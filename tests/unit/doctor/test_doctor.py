@@ -55,7 +55,7 @@ def test_independent_causes_go_from_the_kernel_upwards(diagnosed):
 def test_it_warns_before_a_reboot_and_says_what_it_could_not_see(diagnosed):
     warnings = " ".join(diagnosed(CASES["kernel-headers-missing"]).warnings)
     assert f"Kernel {broken.NEWER} boots next" in warnings
-    assert "Not seen: the kernel's log" in warnings
+    assert "Not checked: the kernel log" in warnings
 
 
 def test_a_system_too_old_to_provision_is_diagnosed_but_not_promised_a_repair(diagnosed):
@@ -100,10 +100,10 @@ def test_an_enrolled_key_is_not_blamed(diagnosed):
 @pytest.mark.parametrize(
     ("document", "said"),
     [
-        ({"format": 2, "snapshots": []}, "needs a newer provision"),
-        ({"format": 1, "snapshots": [{"system": 3}]}, "not a file of"),
-        ({"format": 1, "snapshots": []}, "not a file of"),
-        ([], "not a file of"),
+        ({"format": 2, "snapshots": []}, "needs a newer version of provision"),
+        ({"format": 1, "snapshots": [{"system": 3}]}, "not a file that"),
+        ({"format": 1, "snapshots": []}, "not a file that"),
+        ([], "not a file that"),
     ],
 )
 def test_other_files_are_refused(tmp_path, document, said):

@@ -64,6 +64,31 @@ def test_an_ambiguous_text_ranks_its_causes_and_tells_them_apart():
     assert all(not one.is_certain and one.to_json()["check"] for one in found)
 
 
+@pytest.mark.parametrize(
+    ("text", "certain"),
+    [
+        ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 22.78 GiB. GPU 0 has a total", True),
+        (
+            "OOM when allocating tensor with shape[1,64,288,800] and type float on "
+            "/job:localhost/replica:0/task:0/device:GPU:0 by allocator GPU_0_bfc",
+            True,
+        ),
+        ("XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8.00GiB", False),
+    ],
+)
+def test_a_full_gpu_is_named(text, certain):
+    (found,) = explained(text.encode()).findings
+    assert (found.cause, found.is_certain) == ("gpu-out-of-memory", certain)
+
+
+def test_a_lack_of_main_memory_is_not_blamed_on_the_gpu():
+    text = (
+        b"Out of memory: Killed process 4242 (python)\nOOM "
+        b"when allocating tensor with shape[9] on /device:CPU:0"
+    )
+    assert explained(text).findings == []
+
+
 def test_signs_and_causes_match():
     by_numbers = {"gpu-too-new-for-build", "gpu-too-old-for-build"}
     only_on_hosts = {"driver-not-loaded", "driver-of-old-release", "driver-files-damaged"}

@@ -138,8 +138,8 @@ MISTAKES = [
     ),
     ({**WINDOWS, "ansible_winrm_scheme": "ftp"}, "ansible_winrm_scheme", "https"),
     ({**WINDOWS, "ansible_winrm_ca_trust_path": "no.pem"}, "ansible_winrm_ca_trust_path", "cannot be read"),
-    ({**WINDOWS, "ansible_winrm_proxy": "http://p.test"}, "ansible_winrm_proxy", "elsewhere"),
-    ({**WINDOWS, "provision_os": "debian-12"}, "ansible_connection", "takes SSH"),
+    ({**WINDOWS, "ansible_winrm_proxy": "http://p.test"}, "ansible_winrm_proxy", "the wrong place"),
+    ({**WINDOWS, "provision_os": "debian-12"}, "ansible_connection", "needs SSH"),
 ]
 
 

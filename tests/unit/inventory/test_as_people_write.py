@@ -137,7 +137,7 @@ def test_a_limit(limit, names):
     [
         ("all,!ws-3", "the nearest is 'ws-03'"),
         ("lab,&node", "leaves no host"),
-        ("~(", "no regular"),
+        ("~(", "not a regular"),
         ("", "''"),
     ],
 )

@@ -72,7 +72,7 @@ def test_a_broken_file_is_one_problem(tmp_path, text, line, words):
         ("python='3.11.4'", '"3.11"'),
         ("driver='exisitng'", "'existing'"),
         ("os='debian'", "'debian-12' or 'debian-13'"),
-        ("gpu='RTX 6000'", "different capability"),
+        ("gpu='RTX 6000'", "differ in compute capability"),
         ("toolkit='yes'", "boolean"),
         ("framework=['jax', 'jax']", "would be called 'jax'"),
         ("framework='torch==2.7.1+cu126'", 'cuda="12.6"'),

@@ -52,7 +52,7 @@ def test_a_record_that_cannot_be_read_is_neither_replaced_nor_acted_on(target, t
     old = Stored("generation", "/opt/provision/generations/pytorch/1", 1, True, "pytorch", 1)
     found = target(read_rollback_state(text, frozenset(), (old,)), framework="pytorch")
     assert record_before(found, plan(found).steps) is None
-    assert "newer provision, damaged" in plan_rollback(found).conflicts[0]
+    assert "from a newer version of provision" in plan_rollback(found).conflicts[0]
     assert "cannot be read" in leftovers(found, None)[0].kept_because
 
 

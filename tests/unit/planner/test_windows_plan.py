@@ -168,4 +168,4 @@ def test_a_host_can_be_planned_offline_before_it_has_a_connection(tmp_path):
 
 def test_an_exact_release_that_the_catalog_lacks_needs_its_installer():
     (conflict,) = planned(windows("2684"), driver="581.15").conflicts
-    assert "The spec asks for driver 581.15, but the catalog has only" in conflict
+    assert "The inventory asks for driver 581.15, but the catalog has only" in conflict

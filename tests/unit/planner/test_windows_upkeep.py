@@ -89,8 +89,8 @@ def test_a_newer_release_is_noted_and_not_installed(driver, fields, words):
     ("file", "words"),
     [
         (None, "the catalog has no release of driver 580 after 582.78"),
-        ("/582.28.exe", "582.28.exe is no release"),
-        ("/610.62.exe", "610.62.exe is no release"),
+        ("/582.28.exe", "582.28.exe is not a release"),
+        ("/610.62.exe", "610.62.exe is not a release"),
         ("/latest.exe", "does not say which release"),
     ],
 )
@@ -108,7 +108,7 @@ def test_with_nothing_to_upgrade_to_the_way_back_stays(file, words):
         ({"installers": ["after-none.exe"]}, None),
         ({"installers": ["after-582.28.exe"]}, "its installer is not on the host"),
         ({}, "its installer is not on the host"),
-        ({"installers": ["582.28.exe"], "record": '{"format": 2}'}, "of a newer provision"),
+        ({"installers": ["582.28.exe"], "record": '{"format": 2}'}, "newer version of provision"),
     ],
 )
 def test_the_plan_says_when_there_is_no_way_back(rollback, words):

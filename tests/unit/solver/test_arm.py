@@ -57,7 +57,7 @@ def test_tensorflow_is_refused_with_what_has_a_build(resolve, machine):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ("--os noble --gpu GH200 --framework pytorch==2.5", "Those that have one are from 2.7.0"),
+        ("--os noble --gpu GH200 --framework pytorch==2.5", "CUDA builds exist for releases 2.7.0"),
         ("--os noble --gpu GH200 --framework jax==0.4.38", "no CUDA build for aarch64"),
         ("--os noble --gpu T4 --arch aarch64 --framework pytorch", "cannot run on the Tesla T4"),
         (

@@ -133,7 +133,7 @@ def test_the_driver_that_a_release_upgrade_brought_is_kept():
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("format = 1", "format = 3", "needs a newer provision"),
+        ("format = 1", "format = 3", "needs a newer version of provision"),
         ("format = 1", "<<<<<<< HEAD", "not TOML"),
         ('"numpy==2.3.0"', '"--index-url=x==1"', "pattern"),
         ('packages = "pytorch', 'packages = "gone', "there is no [packages."),

@@ -112,7 +112,7 @@ def test_an_offer_lifts_the_pins_that_belong_to_the_old_release(resolve):
 
 def test_a_python_that_cannot_be_downloaded_is_replaced_aloud(resolve):
     warnings = resolve(*file(OLD_CONDA, "e.yml"))["warnings"]
-    assert "e.yml:2: Python 3.8 stands in for 3.7, which uv no longer downloads." in warnings
+    assert "e.yml:2: Python 3.8 is used instead of 3.7, which uv no longer downloads." in warnings
 
 
 @pytest.mark.parametrize(

@@ -24,8 +24,8 @@ def test_old_tensorflow_on_windows_names_both_conflicts_and_then_warns(resolve):
     asked = ("Windows 10", "GTX 1080", "--framework", "tensorflow==1.12.0")
     refusal = resolve(*asked, "--cuda", "10.0", "--python", "3.7", code=3)
     assert refusal["conflicts"] == [
-        "TensorFlow 1.12.0 needs CUDA 9.0, but the spec asks for CUDA 10.0.",
-        "TensorFlow 1.12.0 needs Python 3.6 at most, but the spec asks for Python 3.7.",
+        "TensorFlow 1.12.0 needs CUDA 9.0, but you asked for CUDA 10.0.",
+        "TensorFlow 1.12.0 needs Python 3.6 at most, but you asked for Python 3.7.",
     ]
     assert refusal["suggestions"][0] == {"python": "3.6", "cuda": "9.0"}
     assert "where 1.11 found it" in resolve(*asked, "--cuda", "9.0", "--python", "3.6")["warnings"][0]
@@ -213,7 +213,7 @@ def test_a_cudnn_pin_is_not_met_by_a_build_whose_minor_version_is_unknown():
         ({"gpu": "GTX 1080", "framework": "torch", "cuda": "13"}, "CUDA 13 has dropped", {"cuda": "12.6"}),
         (
             {"gpu": "GTX 1080", "framework": "jax", "cudnn": "9.12"},
-            "asks for cuDNN 9.12",
+            "asked for cuDNN 9.12",
             {"cudnn": "9.10.2.21"},
         ),
         ({"gpu": "RTX 5090", "framework": ["tf", "torch"]}, "TensorFlow", {"framework": "pytorch"}),

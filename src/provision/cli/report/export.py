@@ -39,7 +39,7 @@ class Export:
         """None for the usual table or JSON. Without --format, the file's name decides."""
         path = None if path == Path("-") else path
         if as_json and (given or path):
-            raise InvalidInput([Problem("cannot go with --format or --output", field="--json")])
+            raise InvalidInput([Problem("cannot be combined with --format or --output", field="--json")])
         if path:
             if path.is_dir() or not path.resolve().parent.is_dir():
                 raise InvalidInput(

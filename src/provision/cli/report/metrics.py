@@ -32,17 +32,17 @@ def _metrics(rows: Sequence[Row], now: datetime) -> Iterator[tuple[str, str, Ite
     )
     yield (
         "host_reboot_pending",
-        "Whether it waits for a reboot.",
+        "Whether the host is waiting for a reboot.",
         ((h, bool(r.found.pending_reboot)) for h, r in read),
     )
     yield (
         "host_unverified",
-        "Whether its last change was not verified.",
+        "Whether the host's last change was not verified.",
         ((h, r.report.was_unverified) for h, r in read),
     )
     yield (
         "host_driver_update_available",
-        "Whether it can get a newer driver.",
+        "Whether a newer driver is available for the host.",
         ((h, bool(r.report.update)) for h, r in read),
     )
     yield "gpu_health_level", "A health check: 0 ok, 1 unknown, 2 warning, 3 failed.", _health(read)

@@ -51,7 +51,7 @@ def make_box(
         # /tmp may be in memory.
         with tempfile.TemporaryDirectory(prefix="provision-box-", dir="/var/tmp") as folder:
             _write_box(system, provider, image, own_script, Path(folder, "new.box"))
-            _announce("Handing it to Vagrant")
+            _announce("Adding the box to Vagrant")
             add_box(name, provider, Path(folder, "new.box"))
     except (TwinError, OSError) as error:
         say(messages(), f"error: {error}", "red")

@@ -26,15 +26,19 @@ class Provider(StrEnum):
 @commands.command("test", cls=Command)
 def rehearse(
     inventory: InventoryPath,
-    backend: Annotated[Backend, typer.Option(help="What the twins run in.")] = Backend.CONTAINER,
+    backend: Annotated[
+        Backend, typer.Option(help="Whether to rehearse in containers or in Vagrant VMs.")
+    ] = Backend.CONTAINER,
     provider: Annotated[
         Provider | None, typer.Option(help="Vagrant's provider. By default, the one that is installed.")
     ] = None,
     passthrough: Annotated[
         list[str] | None,
-        typer.Option(metavar="ADDRESS", help="Lend the VMs this card, such as 0000:03:00.0. libvirt only."),
+        typer.Option(
+            metavar="ADDRESS", help="Pass this card through to the VMs, such as 0000:03:00.0. libvirt only."
+        ),
     ] = None,
-    keep: Annotated[bool, typer.Option("--keep", help="Keep the twins afterwards.")] = False,
+    keep: Annotated[bool, typer.Option("--keep", help="Keep the containers or VMs afterwards.")] = False,
     upgrade_from: Annotated[
         str | None,
         typer.Option(metavar="OS", help="Provision this release first, and upgrade it to the declared one."),
@@ -59,7 +63,7 @@ def rehearse(
         why = "a container twin has no provider or card: add --backend vagrant"
         raise InvalidInput(Problem(why, field=option) for option, given in for_vms.items() if given)
     if passthrough and without_gpu:
-        raise InvalidInput([Problem("this lends a card, so drop --without-gpu", field="--passthrough")])
+        raise InvalidInput([Problem("cannot be combined with --without-gpu", field="--passthrough")])
     twins = (
         VirtualMachines(provider, passthrough or [], keep) if backend == Backend.VAGRANT else Containers(keep)
     )

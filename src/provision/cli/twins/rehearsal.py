@@ -78,7 +78,7 @@ def _show(console: Console, rehearsals: Sequence[Rehearsal], backend: Backend) -
         say(console, "What doctor found after the upgrade, before the repair:", "bold")
         render.diagnoses(console, diagnoses)
         say(console, "After the repair:", "bold")
-    render.outcomes(console, reports, "On the real host, this would activate")
+    render.outcomes(console, reports, "On the real host, this activates")
     if any(rehearsal.record for rehearsal in rehearsals):
         console.print(_stage_table(rehearsals))
     proofs = {

@@ -38,7 +38,7 @@ _SKIPPED = (
 def failure(stderr: str, inventory: Path) -> Problem:
     unwrapped = " ".join(stderr.split())  # releases before 2.19 wrap their lines
     if re.search(_VAULT, unwrapped):
-        return Problem(f"Ansible cannot open a file that a vault holds. {_VAULT_ADVICE}", str(inventory))
+        return Problem(f"Ansible cannot decrypt a vault file. {_VAULT_ADVICE}", str(inventory))
     source = re.search(r"Completely failed to parse inventory source\s+(.+)", stderr)
     # If no source is named, the error is in group_vars or host_vars.
     place = re.search(r"^Origin: (/.+?):(\d+)(?::\d+)?$", stderr, re.MULTILINE)
@@ -55,9 +55,11 @@ def failure(stderr: str, inventory: Path) -> Problem:
         f"`ansible-inventory -i {shlex.quote(str(inventory))} --list` says more"
     )
     if inventory.is_dir() and source:
-        message += ". If it is no inventory, move it, or add it to inventory_ignore_patterns in ansible.cfg"
+        message += (
+            ". If it is not an inventory, move it, or add it to inventory_ignore_patterns in ansible.cfg"
+        )
     if reason and not (source or place):
-        message += ". It names no file, so look in group_vars and host_vars"
+        message += ". Ansible does not name the file, so look in group_vars and host_vars"
     shown = inventory if file == inventory.absolute() else file
     return Problem(message, str(shown), int(place[2]) if place and is_placed else None)
 

@@ -32,7 +32,7 @@ def load_ansible_inventory(given: Path) -> Inventory:
     files = (file for layer in layers for file in sorted(layer.glob("*.py")))
     if own := [file for file in files if file.is_file() and imports_provision(file)]:
         # Ansible would execute the Python files in this folder as dynamic inventories.
-        message = f"Is a directory with inventories in Python: name one, such as {own[0]}"
+        message = f"Is a directory that holds Python inventories: name one, such as {own[0]}"
         raise InvalidInput([Problem(message, str(path))])
     context = InventoryContext(path, read_defaults(), _keep_ssh_configuration)
     saved = _saved_listing(path) if path.is_file() and not layers[1:] else None

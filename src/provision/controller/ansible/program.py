@@ -88,7 +88,7 @@ def _find(path: Path) -> str:
     if found := shutil.which(_PROGRAM) or shutil.which(_PROGRAM, path=sysconfig.get_path("scripts")):
         return found
     message = (
-        f"this is read as an inventory of Ansible, which takes {_PROGRAM}. Install provision with its extra "
+        f"this is read as an Ansible inventory, which needs {_PROGRAM}. Install provision with its extra "
         "[ansible], or run `pipx install ansible-core`, or give the JSON of `ansible-inventory --list`"
     )
     raise InvalidInput([Problem(message, str(path))])

@@ -168,6 +168,6 @@ def _fails_since_suspend(context: Context, target: Target) -> bool:
     is_possible = snapshot.upkeep.suspends and not (target.without_gpu or target.request.driver_fixed_by)
     if not (is_possible and python) or dormant_driver(target):
         return False
-    context.journal.begin("Trying the driver, since the host has slept")
+    context.journal.begin("Testing the driver, since the host has been suspended")
     output = run_as_login(context, snapshot, driver_job(python, Workload.random()))
     return has_cuda_error(output, "cuInit", _CUDA_ERROR_UNKNOWN)

@@ -62,7 +62,7 @@ class Fill(WithBundle):
     awaited: dict[str, list[str]] = field(default_factory=dict)  # the names of each host's files
 
     def checked_plan(self, context: Context, target: Target) -> tuple[Target, Plan]:
-        context.journal.begin("Finding what it needs")
+        context.journal.begin("Listing the files that the host needs")
         return self._fill(OnHost(context.host), target, ())
 
     def plan_offline(self, target: Target) -> tuple[Target, Plan]:

@@ -18,7 +18,7 @@ def checked_plan(
                 context.connection.gain_root()
         except NoRoot:
             return None
-        context.journal.begin("Asking its package manager")
+        context.journal.begin("Simulating the change with the package manager")
         return context.host.run(script, 1200, as_root)
 
     target, plan = solving.checked_plan(target, solving.OwnSources(ask), make_plan)

@@ -94,7 +94,7 @@ def _resumed(context: Context, outcome: Outcome) -> Outcome:
     node = _patiently(context)
     if node.error or "INVALID_REG" in node.states:
         raise StepFailed(
-            node.error or "the node has less than slurm.conf gives it: see `slurmd -C; slurmd -G`"
+            node.error or "the node has fewer resources than slurm.conf declares: see `slurmd -C; slurmd -G`"
         )
     if not node.is_drained_by_provision:
         return _left_to_others(context, node, outcome)

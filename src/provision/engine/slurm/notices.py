@@ -13,8 +13,8 @@ def require_all_gpus_in_sight(snapshot: Snapshot) -> None:
         raise Stop(
             Status.NEEDS_PERSON,
             f"this login was put into a Slurm job, whose cgroup shows {len(snapshot.gpus)} of the "
-            f"{len(snapshot.own_cards)} GPUs. That says nothing against the driver. Log in as root, or as an "
-            "account that pam_slurm_adopt lets past",
+            f"{len(snapshot.own_cards)} GPUs. The driver may be fine. Log in as root, or as an "
+            "account that pam_slurm_adopt exempts",
         )
 
 

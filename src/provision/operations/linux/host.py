@@ -84,7 +84,7 @@ class LinuxHost(ManagedHost):
     def _users_of(self, paths: Sequence[str]) -> tuple[str, ...]:
         output = self.run(script("users.sh", *paths), SNAPSHOT_SECONDS, self.connection.has_root)
         if "provision-users-end" not in output.splitlines():
-            raise SnapshotError(f"it could not be told whether a process uses {paths[0]}")
+            raise SnapshotError(f"provision could not find out whether a process uses {paths[0]}")
         return tagged(output, "user")
 
     def _launch(self, job: GpuJob, user: str, as_root: bool) -> str:

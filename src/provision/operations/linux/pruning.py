@@ -39,7 +39,7 @@ def pruned(step: Prune) -> Commands:
         return
     users = host.get_fact(Users, paths=paths_in_use(item), _timeout=SNAPSHOT_SECONDS)
     if users is None:
-        raise OperationError(f"it could not be told whether a process uses {item.path}")
+        raise OperationError(f"provision could not find out whether a process uses {item.path}")
     if users:
         observer_of(current_host()).warning(
             f"{step.title[0].upper()}{step.title[1:]} stays, in use by {listed(users[:5])}."

@@ -126,7 +126,7 @@ class ReadBack(Command):
             if code:
                 observer_of(host).warning(f"{self.file} ended with {code}, but has installed what it should.")
             return
-        ending = f"ended with {code}, and" if code else "ended well, but"
+        ending = f"ended with {code}, and" if code else "reported success, but"
         lines = [
             f"{self.file} {ending} what it should have installed is not on the host, "
             f"which has {self.found(snapshot)}"

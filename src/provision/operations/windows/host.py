@@ -44,7 +44,7 @@ class WindowsHost(ManagedHost):
     def _users_of(self, paths: Sequence[str]) -> tuple[str, ...]:
         users = processes.users_of(self.connection.host, paths)
         if users is None:
-            raise SnapshotError(f"it could not be told whether a process uses {paths[0]}")
+            raise SnapshotError(f"provision could not find out whether a process uses {paths[0]}")
         return users
 
     def _request_reboot(self) -> None:

@@ -24,7 +24,7 @@ def pruned(step: Prune) -> Commands:
     folder = item.path if item.number is None else generation_path(item.name, item.number, "windows")
     users = users_of(current_host(), sorted({item.path, folder}))
     if users is None:
-        raise OperationError(f"it could not be told whether a process uses {item.path}")
+        raise OperationError(f"provision could not find out whether a process uses {item.path}")
     if users:
         observer_of(current_host()).warning(f"{title} stays, in use by {listed(users[:5])}.")
     else:

@@ -78,7 +78,8 @@ def add_steps(target: Target, plan: Plan) -> None:
     snapshot = target.snapshot
     if "docker-snap" in snapshot.programs and not snapshot.docker:
         plan.conflicts.append(
-            "The host's Docker is a snap, which keeps settings of its own and cannot be set up here."
+            "The host's Docker is a snap, which keeps settings of its own and cannot "
+            "be set up by provision. Replace it with Docker's ordinary packages."
         )
     arriving = packages_in(plan.steps)
     if snapshot.docker or "docker.io" in arriving:
@@ -117,11 +118,16 @@ def _add_docker_step(snapshot: Snapshot, plan: Plan, toolkit_arrives: bool) -> N
     try:
         lacks_runtime = with_runtime(snapshot.files.get(DAEMON_FILE)) is not None
     except ValueError as error:
-        plan.conflicts.append(f"{DAEMON_FILE} must take NVIDIA's runtime, but cannot be understood: {error}.")
+        plan.conflicts.append(
+            f"{DAEMON_FILE} needs an entry for NVIDIA's runtime, but cannot be understood: {error}. "
+            f"Correct the file."
+        )
         return
     if docker and not docker.settings_readable and not toolkit_arrives:
         lacks_runtime = False
-        plan.warnings.append(f"Only root can read {DAEMON_FILE}, so it is taken to have NVIDIA's runtime.")
+        plan.warnings.append(
+            f"Only root can read {DAEMON_FILE}, so provision assumes that it has NVIDIA's runtime."
+        )
     needs_restart = toolkit_arrives or (docker is not None and docker.predates_toolkit)
     if lacks_runtime or (needs_restart and not is_busy):
         how = (

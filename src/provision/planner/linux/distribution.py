@@ -135,7 +135,7 @@ class Distribution(Linux, Compilers):
             plan.conflicts.append(
                 f"The stack needs {driver}, but the host has {old}, "
                 "which has neither a package nor an uninstaller. "
-                "Remove it by hand, or pin the spec to it."
+                "Remove it by hand, or name its branch in driver= to keep it."
             )
             return
         enrolment: list[Step] = []
@@ -295,9 +295,9 @@ def own_python(system: System) -> dict[Dotted, str]:
 
 def _reason(target: Target, work: DriverWork) -> str:
     if target.upgrades_driver and target.pinned_release:
-        return f"the spec asks for that release, and the host has {target.driver_release}"
+        return f"the inventory asks for that release, and the host has {target.driver_release}"
     if target.upgrades_driver:
-        return f"--upgrade-driver moves on from {target.upgrade_from}"
+        return f"--upgrade-driver replaces release {target.upgrade_from}"
     if work.replaces:
         return (
             f"{target.stack.driver} replaces {target.request.installed.driver}{updates.why_replaced(target)}"
@@ -305,7 +305,6 @@ def _reason(target: Target, work: DriverWork) -> str:
     if work.is_new:
         cards = listed(card.name for card in target.request.cards)
         return (
-            "the host has no driver, "
-            f"and the {target.stack.driver.flavor} one of this branch fits the {cards}"
+            f"the host has no driver, and this branch's {target.stack.driver.flavor} module fits the {cards}"
         )
     return "the stack needs them"

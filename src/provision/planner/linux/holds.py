@@ -21,13 +21,13 @@ def hold_steps(target: Target, manager: str, kernel: Sequence[str], with_kernel:
     """`kernel` are the packages that bring new kernels."""
     snapshot, parts = target.snapshot, packages_to_hold(target.snapshot)
     if not (target.stack.driver.version and all(package.held for package in parts)):
-        reason = "a background upgrade would split the libraries from the loaded module"
+        reason = "an unattended upgrade would leave the libraries and the loaded module at different versions"
         yield HoldDriver(manager=manager, reason=reason, protection=True)
     if with_kernel and (loose := tuple(name for name in kernel if not snapshot.packages[name].held)):
         why = (
             "the inventory says freeze_kernel=True"
             if target.request.spec.freeze_kernel
-            else "a new kernel could get no module"
+            else "a new kernel might get no module"
         )
         reason = f"{why}; it then gets no security updates"
         yield HoldKernel(packages=loose, manager=manager, reason=reason, protection=True)

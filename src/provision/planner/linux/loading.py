@@ -26,7 +26,9 @@ def add_steps(
     if reboot_reason and tries_reload:
         plan.steps.append(ReloadModules(reason=reboot_reason))
     elif target.uvm_is_stale and not reboot_reason:
-        plan.steps.append(ReloadModules(only_uvm=True, reason="CUDA has not started since the host slept"))
+        plan.steps.append(
+            ReloadModules(only_uvm=True, reason="CUDA has not started since the host was suspended")
+        )
     load_now = not target.is_image and reboot_reason is None
     if load_now and (missing := snapshot.missing_modules):
         reason = f"{listed(missing)} {'are' if missing[1:] else 'is'} not loaded"

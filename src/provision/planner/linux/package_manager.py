@@ -78,7 +78,8 @@ class PackageManager(ABC):
         if held := sorted(self.administrators_holds(target).intersection(moving)):
             names = shortened(held, 4)
             return [
-                f"The plan would change {names}, but the host has a hold on that which is not provision's. "
+                f"The plan would change {names}, but the host has a hold on that, "
+                f"and provision did not set it. "
                 f"{self.unhold_advice}."
             ]
         return []

@@ -95,11 +95,11 @@ class Linux(Planner):
     def update_notice(self, target: Target, newer: str) -> str:
         version = upstream_of(newer)
         if version and version[0] != target.stack.driver.branch:
-            advice = f"That is another branch: driver={version[0]} takes it"
+            advice = f"That is another branch: driver={version[0]} installs it"
         elif target.request.driver_fixed_by:
             advice = f"provision leaves it, because {target.request.driver_fixed_by}"
         elif target.pinned_release:
-            advice = f"provision leaves it, because the spec asks for release {target.pinned_release}"
+            advice = f"provision leaves it, because the inventory asks for release {target.pinned_release}"
         else:
             advice = UPGRADE_ADVICE
         return (

@@ -49,7 +49,7 @@ def _file(
 
 def protections(target: Target, holds: Sequence[Step]) -> list[Step]:
     snapshot, is_new = target.snapshot, target.stack.driver.version is None
-    reason = "at boot it would otherwise take the card first"
+    reason = "unless it is blacklisted, it takes the card at boot"
     steps = list(
         _file(target, "Keep nouveau off the card", MODPROBE_FILE, _modprobe_settings(target), reason)
     )
@@ -96,7 +96,7 @@ def _nodes_at_boot(target: Target) -> Iterator[Step]:
     if not target.snapshot.service(NODES_UNIT).enabled:
         title, reason = (
             "Create the device nodes at boot",
-            "ordinary users need them before any program of root's has run",
+            "ordinary users need them before any program has run as root",
         )
         yield EnableService(title=title, unit=NODES_UNIT, start=False, reason=reason, protection=True)
 

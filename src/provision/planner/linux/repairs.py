@@ -78,7 +78,7 @@ def broken_packages(target: Target) -> Iterator[str]:
     if failed:
         yield (
             f"The installation of {listed(failed)} has failed earlier, and apt would fail on it again. "
-            f"Mend that with `dpkg --configure -a`, or run `dpkg --remove {' '.join(failed)}`."
+            f"Fix that with `dpkg --configure -a`, or run `dpkg --remove {' '.join(failed)}`."
         )
     unmet = () if faults.dpkg_is_in_the_way(snapshot) or not target.simulation else target.simulation.unmet
     if lacking := [name for name in faults.foreign_among(snapshot, unmet) if name not in failed]:

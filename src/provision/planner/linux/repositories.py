@@ -117,7 +117,7 @@ def source_files(
     """Once written, the entry follows the host to another release. It gives way to a hand-made one."""
     path, content = entry
     if adopted:
-        title, reason = f"Remove provision's entry for {source.title}", "the host has one of its own"
+        title, reason = f"Remove provision's entry for {source.title}", "the host has its own entry for it"
         return [WriteFile(title=title, path=path, content=None, reason=reason)]
     if not wanted and path not in target.snapshot.files:
         return []

@@ -47,7 +47,7 @@ def keeping(target: Target, plan: Plan, step: InstallPackages) -> Iterator[Step]
             if lost
             else "no package owns it"
             if old.source == "existing"
-            else "the host's record is of a newer provision, or damaged"
+            else "the host's record is damaged, or was written by a newer version of provision"
         )
         plan.lasting_warnings.append(f"A rollback cannot restore driver {old.version}: {why}.")
     elif not snapshot.rollback.kept_packages.issuperset(simulation.keepable):
@@ -178,7 +178,7 @@ def _with_builds(target: Target, result: Plan, step: RestoreDriver, manager: Pac
     elif later and not manager.builds_on_trial:
         result.warnings.append(
             f"Kernel {listed(later)} came after driver {step.version}, which may not build for it. "
-            "If it does not, --upgrade-driver goes forward again."
+            "If it does not, --upgrade-driver installs the newer driver again."
         )
     headers = (manager.headers_of(k.release) for k in building if k.headers != "installed")
     return replace(step, headers=tuple(headers), trial_kernels=tuple(later))

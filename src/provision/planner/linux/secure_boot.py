@@ -25,7 +25,8 @@ def add_packages(target: Target, plan: Plan, wanted: Wanted, work: DriverWork) -
     missing = [name for name in _PROGRAMS if name not in target.snapshot.programs]
     if missing and would_lose_driver(target, work):
         plan.conflicts.append(
-            f"Secure Boot must trust the new module before the old one goes, but {missing[0]} is missing. "
+            f"Secure Boot must trust the new module before the old one is removed, "
+            f"but {missing[0]} is missing. "
             "Install it."
         )
     wanted.add("the tools for Secure Boot", missing)
@@ -35,5 +36,5 @@ def step(target: Target, certificate: str) -> EnrolKey:
     return EnrolKey(
         certificate=certificate,
         password=target.request.spec.enrolment_password,
-        reason=f"unless {certificate} is enrolled already, that takes a person at the console",
+        reason=f"unless {certificate} is enrolled already, someone must confirm that at the console",
     )

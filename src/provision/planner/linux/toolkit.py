@@ -64,7 +64,7 @@ def gathered(target: Target) -> Toolkit | None:
 
 def host_compiler(target: Target, toolkit: Toolkit, compilers: Compilers) -> Compiler:
     version = target.request.host_compiler(toolkit.cuda)
-    assert version, "a toolkit without a compiler is not gathered"
+    assert version, "a toolkit without a compiler gets no CUDA_HOME"
     return compilers.gcc(target, version)
 
 

@@ -63,7 +63,7 @@ def add_transaction(
             name for package in missing if target.snapshot.excludes(name := package.partition("=")[0])
         ]
         plan.conflicts.append(
-            f"The stack needs {listed(excluded)}, which an exclude= line in /etc/dnf/dnf.conf shuts out."
+            f"The stack needs {listed(excluded)}, which an exclude= line in /etc/dnf/dnf.conf blocks."
             if excluded
             else f"{target.first_choice_lacked} {releases.why_not_on_offer(target) or lack}{advice}".lstrip()
         )
@@ -90,7 +90,7 @@ def _index_advice(target: Target, errors: Sequence[FetchError], archives: Sequen
     elif error.needs_password:
         advice = LOGIN_ADVICE
     elif not own:
-        advice = " Mend or disable that source."
+        advice = " Fix or disable that source."
     elif error.is_not_found:
         system = target.request.system.name
         advice = f" If {system} has reached its end of life, upgrade it or use an archive's mirror."
@@ -164,7 +164,7 @@ def _other_version(target: Target, step: InstallPackages, parts: dict[str, Dotte
     if target.pinned_release and not driver.version:
         if moved := [name for name, version in parts.items() if version != target.pinned_release]:
             return [
-                f"The spec asks for driver {target.pinned_release}, "
+                f"The inventory asks for driver {target.pinned_release}, "
                 f"but {step.manager} would bring {listed(moved[:3])} of {parts[moved[0]]}."
             ]
     elif driver.version:

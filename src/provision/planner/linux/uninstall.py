@@ -148,7 +148,7 @@ def _add_package_removal(target: Target, plan: Plan, keeps_driver: bool, manager
     removes_driver = not keeps_driver and module is not None and _installed_the_driver(snapshot)
     parts = [part.name for part in snapshot.driver.parts] if removes_driver else []
     if simulation.error:
-        plan.conflicts.append(f"{manager.name} cannot tell which packages can go: {simulation.error}")
+        plan.conflicts.append(f"{manager.name} cannot tell which packages can be removed: {simulation.error}")
     elif held := manager.hold_conflicts(target, parts):
         plan.conflicts += held
     elif any(name in asked and name not in simulation.unused for name in parts):
@@ -232,7 +232,8 @@ def _add_notes(target: Target, plan: Plan, keeps_driver: bool, with_driver: bool
         notes.append("The Container Toolkit stays, since Docker's default runtime is NVIDIA's.")
     if record.is_inferred:
         notes.append(
-            "The provision that set this host up kept no list of its dependencies and tools, "
+            "The version of provision that set this host up kept no "
+            "list of the dependencies and tools that it installed, "
             "so they stay. The package manager's autoremove finds the dependencies."
         )
     if f"{STATE}/backups" in snapshot.modes:

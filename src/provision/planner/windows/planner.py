@@ -132,7 +132,7 @@ class Windows(Planner):
         steps = with_pending_reboot(steps, state)
         plan.steps += steps
         if state.installer_asks_reboot and not any(isinstance(step, Reboot) for step in steps):
-            plan.steps.append(Reboot(reason="an installer has asked for it"))
+            plan.steps.append(Reboot(reason="an installer has requested a reboot"))
         plan.conflicts += [*_not_on_windows(target), *_unusable_names(target)]
         plan.warnings += _cautions(target, state, steps)
 
@@ -140,13 +140,16 @@ class Windows(Planner):
 def _not_on_windows(target: Target) -> Iterator[str]:
     spec = target.request.spec
     if spec.containers or any(environment.from_source for environment in target.stack.environments):
-        yield "The spec asks for containers or a source build, but on Windows those belong in WSL 2."
+        yield "The inventory asks for containers or a source build, but on Windows those belong in WSL 2."
     logins = {
         target.snapshot.login,
         (spec.connection.user or "") if isinstance(spec.connection, WinRM) else "",
     }
     if spec.user and spec.user.lower() not in {login.lower() for login in logins}:
-        yield f"The spec runs the GPU job as {spec.user!r}, but on Windows only the WinRM login can be named."
+        yield (
+            f"The inventory runs the GPU job as {spec.user!r}, "
+            f"but on Windows only the WinRM login can be named."
+        )
 
 
 def _unusable_names(target: Target) -> Iterator[str]:

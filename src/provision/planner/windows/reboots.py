@@ -19,6 +19,7 @@ def with_pending_reboot(steps: list[Step], state: Windows | None) -> list[Step]:
     if place is None or not waiting:
         return steps
     reboot = RebootBefore(
-        installer=steps[place].name, reason=f"{waiting} waits for one, and no installer starts before that"
+        installer=steps[place].name,
+        reason=f"{waiting} is waiting for a reboot, and no installer can start before it",
     )
     return [*steps[:place], reboot, *steps[place:]]

@@ -51,9 +51,9 @@ def why_pin_cannot_be_met(target: Target) -> str | None:
     if pinned is None or offered in (None, pinned):
         return None
     if own:
-        return f"The spec asks for driver {pinned}, but its installer {own.name} is of {offered}."
+        return f"The inventory asks for driver {pinned}, but its installer {own.name} is of {offered}."
     return (
-        f"The spec asks for driver {pinned}, but the catalog has only {offered} of that branch. "
+        f"The inventory asks for driver {pinned}, but the catalog has only {offered} of that branch. "
         'Download that release, and name it in installers={"driver": ...}.'
     )
 
@@ -84,9 +84,9 @@ def update_notice(target: Target, newer: Dotted) -> str:
     if target.request.driver_fixed_by:
         advice = f"provision leaves it, because {target.request.driver_fixed_by}"
     elif target.pinned_release:
-        advice = f"provision leaves it, because the spec asks for release {target.pinned_release}"
+        advice = f"provision leaves it, because the inventory asks for release {target.pinned_release}"
     elif branch_of(newer) != target.stack.driver.branch:
-        advice = f"That is another branch: driver={branch_of(newer)} takes it"
+        advice = f"That is another branch: driver={branch_of(newer)} installs it"
     elif own and not is_own:
         advice = f"{UPGRADE_ADVICE} once the inventory no longer names {own.name}"
     else:
@@ -102,7 +102,7 @@ def why_no_upgrade(target: Target) -> str:
     elif own is None:
         why = f"the catalog has no release of driver {branch} after {target.driver_release}"
     elif version_in_name(own):
-        why = f"{own.name} is no release of driver {branch} after {target.driver_release}"
+        why = f"{own.name} is not a release of driver {branch} after {target.driver_release}"
     else:
         why = f"the name {own.name} does not say which release it installs"
     return f"The driver is not upgraded, because {why}."

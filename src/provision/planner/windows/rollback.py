@@ -23,7 +23,7 @@ def keeping(target: Target, plan: Plan) -> Iterator[Step]:
         return
     payload = releases.catalog_installer(target, old.branch)
     if kept.is_unreadable:
-        why = "the host's record is of a newer provision, or damaged"
+        why = "the host's record is damaged, or was written by a newer version of provision"
     elif str(old.version) in kept.kept_packages:
         return
     elif payload and releases.catalog_release(target, old.branch) == old.version:
@@ -57,9 +57,11 @@ def add_driver(target: Target, result: Plan, old: OldDriver) -> None:
         said = result.warnings if has_begun else result.conflicts
         said.append(f"A rollback cannot restore driver {version}: its installer was not kept.")
     elif awaits_reboot and has_begun and PENDING not in kept:
-        result.steps.append(Reboot(reason="an installer has asked for it"))
+        result.steps.append(Reboot(reason="an installer has requested a reboot"))
     elif awaits_reboot:
-        reason = f"an installer has asked for it; then driver {version} is restored, which may take another"
+        reason = (
+            f"an installer has requested a reboot; then driver {version} is restored, which may take another"
+        )
         result.steps.append(RebootFirst(reason=reason))
     else:
         present = f", in place of {snapshot.loaded_version}" if snapshot.loaded_version else ""

@@ -152,7 +152,9 @@ def parse_lock(text: str, name: str) -> Lock:
     version = document.get("format")
     if version not in FORMATS:
         newer = isinstance(version, int) and version > FORMATS[-1]
-        message = f"format {version} needs a newer provision" if newer else f"not a lock file. {advice}"
+        message = (
+            f"format {version} needs a newer version of provision" if newer else f"not a lock file. {advice}"
+        )
         raise InvalidInput([Problem(message, name, field="format")])
     try:
         file = _File.model_validate(document)

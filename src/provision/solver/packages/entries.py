@@ -82,7 +82,8 @@ def as_framework(request: Request, entry: Framework, kind: str) -> tuple[Framewo
         known = (c for c in request.catalog.candidates(kind, request.system.platform) if c.version in version)
         if any(OLDEST_DOWNLOADABLE_PYTHON in candidate.pythons for candidate in known):
             notes.append(
-                f"{project.python_place}: Python {OLDEST_DOWNLOADABLE_PYTHON} stands in for {pythons[-1]}, "
+                f"{project.python_place}: "
+                f"Python {OLDEST_DOWNLOADABLE_PYTHON} is used instead of {pythons[-1]}, "
                 "which uv no longer downloads."
             )
             pythons = (OLDEST_DOWNLOADABLE_PYTHON,)
@@ -134,7 +135,7 @@ def _notes_on_frameworks(row: FrameworkRow, demands: list[Demand]) -> Iterator[s
             if demand.name in (*row.cpu_distributions, *row.cpu_builds) or "cpu" in demand.text:
                 yield f"{demand.place}: {demand.text} is a CPU build, and provision installs one for the GPU."
             elif "+" in demand.text and not cuda_in(demand.text):
-                yield f"{demand.place}: {demand.text} is no build for CUDA, and provision installs one."
+                yield f"{demand.place}: {demand.text} is not a CUDA build, so provision installs one instead."
         elif other and other != row and not other.joins:
             yield f"{demand.place}: {demand.name} is installed as named. Only {row.title} is set up for CUDA."
 
@@ -170,7 +171,7 @@ def _cuda(
         return None
     cuda, place = first
     notes += (
-        f"{other}: CUDA {named} gives way to the CUDA {cuda} of {place}."
+        f"{other}: CUDA {named} is overridden by the CUDA {cuda} of {place}."
         for named, other in mentions
         if not named.agrees(cuda)
     )
@@ -179,7 +180,7 @@ def _cuda(
     if not builds or any(c.cuda.agrees(cuda) or (c.later_cuda and c.cuda < cuda) for c in same_major):
         return cuda
     taken = f"one for another CUDA {cuda[0]}" if same_major else "another"
-    notes.append(f"{place}: that {FRAMEWORKS[kind].title} has no build for CUDA {cuda}, so {taken} is taken.")
+    notes.append(f"{place}: that {FRAMEWORKS[kind].title} has no build for CUDA {cuda}, so {taken} is used.")
     return cuda.first(1) if same_major else None
 
 

@@ -14,7 +14,7 @@ from provision.solver.packages.entries import OLDEST_DOWNLOADABLE_PYTHON
 from provision.solver.packages.index import Index, Query, Unresolved, name_of, query_for
 from provision.solver.request import Request
 from provision.solver.search import Choice, Search
-from provision.solver.stack import Environment
+from provision.solver.stack import Environment, built_from_source
 from provision.solver.workloads import exact_version, rule_conflicts, rules_for
 from provision.spec import Framework
 from provision.spec.projects.project import Demand
@@ -62,10 +62,11 @@ class Resolver:
         newest = self._newest(attempt)
         warnings += held_back.explanations(attempt.query, attempt.answer, newest, self.index)
         if unbuilt := _without_wheel(attempt):
-            warnings.append(
-                f"The index has no wheel of {listed(unbuilt)} for Python {attempt.environment.python}, "
-                "so the host builds from source. If that is a release for older Pythons only, set python=."
-            )
+            warnings += [
+                built_from_source(attempt.answer.pins),
+                f"If {listed(unbuilt)} has wheels only for Pythons before {attempt.environment.python}, "
+                "set python= to one of those.",
+            ]
         return Resolution(attempt.request, attempt.answer, tuple(warnings), reasons)
 
     def _best(self, request: Request, warnings: list[str]) -> tuple[_Attempt, tuple[str, ...]]:
@@ -106,7 +107,7 @@ class Resolver:
                 request = replace(request, passed_over=request.passed_over | {culprit or ""})
                 if not culprit or len(failures) > _MOST_PASSED_OVER or Search(request).best() is None:
                     raise failures[0][1] from None
-        warnings += (f"{culprit.replace('==', ' ')} is passed over. {error}" for culprit, error in failures)
+        warnings += (f"{culprit.replace('==', ' ')} is skipped. {error}" for culprit, error in failures)
         return attempt
 
     def _open_choices(self, request: Request) -> Iterator[str]:

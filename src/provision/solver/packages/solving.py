@@ -206,8 +206,8 @@ def _notes(request: Request, environment: Environment) -> Iterator[str]:
     for address in environment.addresses:
         if environment.pins and not address.pinned:
             yield (
-                f"The controller could not read {address.declared}. The host builds it as it is then, "
-                "and without its dependencies: name those in packages."
+                f"The controller could not read {address.declared}. The host will build "
+                f"whatever that address holds, without its dependencies. List those in packages."
             )
     yield from _held_back_workloads(request, environment)
 

@@ -161,7 +161,13 @@ class ConnectionReader:
         for name, usual in _REDIRECTING_SETTINGS[plugin].items():
             variable, value = self._setting(name)
             if value and value not in usual:
-                self.mistakes.append((variable, "provision cannot follow this, and would connect elsewhere"))
+                self.mistakes.append(
+                    (
+                        variable,
+                        "provision does not support this setting, "
+                        "and would connect to the wrong place without it",
+                    )
+                )
 
     def _check_is_this_machine(self) -> None:
         """Refuses `local` for another machine: inventories also use it for hosts managed through an API."""

@@ -45,7 +45,9 @@ def configuration_lines(arguments: str) -> list[str]:
     except ValueError:
         raise ValueError("a quotation mark is not closed") from None
     if rest:
-        raise ValueError('this has a word that is no option of ssh: quote as in -o ProxyCommand="ssh ..."')
+        raise ValueError(
+            'this has a word that is not an option of ssh: quote as in -o ProxyCommand="ssh ..."'
+        )
     lines = [_line(flag[1], value) for flag, value in options if flag[1] not in _WITHOUT_EFFECT]
     return [line for line in lines if not _DROPPED.fullmatch(line)]
 

@@ -69,7 +69,9 @@ class PipReader:
                 value if "://" in value or "git+" in value else f"./{value.removeprefix('./')}", place
             )
         elif name == "--hash":
-            self.draft.note(Place(place.file), "its hashes are left out. The lock has those of the index")
+            self.draft.note(
+                Place(place.file), "its hashes are ignored. The lock records the index's hashes instead"
+            )
         elif name in _IGNORED:
             self.draft.note(place, f"{name} is left out")
         else:

@@ -20,7 +20,7 @@ def converting_needs(image: Image, provider: str) -> list[str]:
     programs = {"qemu-img": ("qemu-utils", "qemu-img"), "ssh-keygen": ("openssh-client", "openssh")}
     programs |= {"VBoxManage": ("virtualbox", "VirtualBox")} if provider == "virtualbox" else {}
     return [
-        f"making a box of a cloud image takes {program}: {install_command(*packages)}"
+        f"making a box from a cloud image needs {program}: {install_command(*packages)}"
         for program, packages in programs.items()
         if not image.is_box and not shutil.which(program)
     ]
@@ -35,7 +35,7 @@ def convert_image(
         download(image, parts / "image")
         if image.is_box:
             if not (tarfile.is_tarfile(parts / "image") or zipfile.is_zipfile(parts / "image")):
-                raise TwinError(f"{image.file_name} is no box, which is a tar or zip archive")
+                raise TwinError(f"{image.file_name} is not a Vagrant box, which is a tar or zip archive")
             (parts / "image").rename(box)
             return
         _require_disk(parts / "image", image.file_name)
@@ -55,7 +55,7 @@ def _require_disk(file: Path, name: str) -> None:
     is_raw = json.loads(run(["qemu-img", "info", "--output=json", file]))["format"] == "raw"
     with file.open("rb") as content:
         if is_raw and content.read(512)[510:] != b"\x55\xaa":
-            raise TwinError(f"{name} is no disk image. If it is compressed, unpack it first")
+            raise TwinError(f"{name} is not a disk image. If it is compressed, unpack it first")
 
 
 def _write_seed(parts: Path, own_script: str | None) -> None:

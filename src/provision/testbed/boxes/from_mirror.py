@@ -17,7 +17,9 @@ _PROGRAMS = {"qemu-img": "qemu-utils", "mke2fs": "e2fsprogs", "sfdisk": "fdisk"}
 
 def building_needs() -> list[str]:
     packages = [name for program, name in _PROGRAMS.items() if not shutil.which(program, path=SYSTEM_PATH)]
-    tools = [f"the disk takes more tools: sudo apt-get install {' '.join(packages)}"] if packages else []
+    tools = (
+        [f"building the disk needs more tools: sudo apt-get install {' '.join(packages)}"] if packages else []
+    )
     return tools + unmet_needs()
 
 

@@ -160,7 +160,7 @@ class Client:
             return Unreachable(f"the name {settings.host} is not known")
         if isinstance(error, requests.ConnectionError | requests.Timeout):
             other = (
-                ". Enable-PSRemoting alone opens only HTTP, which takes WinRM(https=False)" * settings.https
+                ". Enable-PSRemoting alone opens only HTTP, which needs WinRM(https=False)" * settings.https
             )
             return Unreachable(
                 f"WinRM does not answer on {place}. Enable it there, and open the firewall{other}"

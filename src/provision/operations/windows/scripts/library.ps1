@@ -40,7 +40,7 @@ function Clear-Bin {
 function Add-ToInstallRecord([string]$Kind, [string]$Name) {
     New-OwnFolder $Root
     $lines = @(Read-Lines "$Root\installed")
-    if ($lines -and $lines[0] -ne 'format 1') { throw "$Root\installed is damaged, or of a newer provision" }
+    if ($lines -and $lines[0] -ne 'format 1') { throw "$Root\installed is damaged, or from a newer version of provision" }
     if ("$Kind $Name" -notin $lines) {
         [IO.File]::AppendAllText((Resolve-Native "$Root\installed"), $(if (-not $lines) { "format 1`n" }) + "$Kind $Name`n")
     }

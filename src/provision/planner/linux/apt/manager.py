@@ -115,7 +115,9 @@ class Apt(PackageManager):
         }
         files |= {} if has_own else {PINS_FILE: "Remove provision's pins"}
         steps += (
-            WriteFile(title=title, path=path, content=None, reason="that is for this release only")
+            WriteFile(
+                title=title, path=path, content=None, reason="it applies only to the current OS release"
+            )
             for path, title in files.items()
             if not snapshot.has_file(path, None)
         )
@@ -152,7 +154,7 @@ class Apt(PackageManager):
                 content=content,
                 reason=f"{self.origin} keeps NVIDIA's packages there"
                 if content
-                else "the host's own sources have them",
+                else "the host's own sources now enable them",
             )
 
     def _pins(self, target: Target, wanted: Wanted) -> WriteFile:
@@ -209,7 +211,7 @@ def _release_pin(target: Target) -> Iterator[WriteFile]:
             path=RELEASE_PIN_FILE,
             content=content if release else None,
             on_rollback="restore",
-            reason="the spec asks for it" if release else "the spec no longer names one",
+            reason="the inventory asks for it" if release else "the spec no longer names one",
         )
 
 
@@ -240,5 +242,5 @@ def _proxy(target: Target, added: list[Repository]) -> WriteFile:
         else "Remove provision's proxy for apt",
         path=PROXY_FILE,
         content=MANAGED + "".join(sorted(lines)) if lines else None,
-        reason="the host's own updates read them too" if lines else "no added repository uses it",
+        reason="the host's own updates must reach them too" if lines else "no added repository uses it",
     )

@@ -69,7 +69,7 @@ class Ubuntu(Debian):
                 path=DKMS_SETTINGS,
                 content=settings,
                 on_rollback="repeat",
-                reason="its module is not signed by Ubuntu, and takes minutes to build",
+                reason="a DKMS module is not signed by Ubuntu, and takes minutes to build",
             )
         if not (kernels.prebuilt if work.is_new else target.snapshot.driver.prebuilt):
             prefix = None
@@ -81,7 +81,9 @@ class Ubuntu(Debian):
                 path=DEPMOD_FILE,
                 content=MANAGED + overrides if prefix else None,
                 on_rollback="repeat",
-                reason="one may arrive after DKMS has built its own" if prefix else "this driver has none",
+                reason="a prebuilt module may be published after DKMS has built its own"
+                if prefix
+                else "this driver has none",
             )
 
     def holds(self, target: Target) -> list[Step]:
@@ -110,8 +112,8 @@ class Ubuntu(Debian):
                 else "The driver is not held, so Ubuntu's updates replace it under running jobs"
             )
             plan.warnings.append(
-                f"No DKMS package of driver {driver.version} is to be had, for kernels that lack a prebuilt "
-                f"module. {consequence}. `provision apply --upgrade-driver` ends that."
+                f"No DKMS package of driver {driver.version} is available for kernels that lack a prebuilt "
+                f"module. {consequence}. `provision apply --upgrade-driver` fixes that."
             )
         if built := [build.kernel for build in kernels.builds if build.kernel in kernels.built_on_host]:
             why = (

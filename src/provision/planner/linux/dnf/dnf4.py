@@ -67,7 +67,7 @@ class Dnf4(PackageManager):
         return {AUTHORITY_FILE, *map(entries.key_path, sources), *map(entries.entry_path, sources)}
 
     def add_release_steps(self, target: Target, plan: Plan) -> None:
-        snapshot, reason = target.snapshot, "that is for this release only"
+        snapshot, reason = target.snapshot, "it applies only to the current OS release"
         holds.add_release_steps(target, plan, self.name, _kernel_packages(snapshot))
         if STREAM_FILE in snapshot.install_record.names("edited"):
             plan.steps.append(UndoEdit(path=STREAM_FILE, reason="a module stream would block the upgrade"))

@@ -141,7 +141,8 @@ def _driver_settings(target: Target) -> Iterator[WriteFile]:
         path=EXCLUSIONS_FILE,
         content=_overrides(target, exclusions),
         on_rollback="repeat",
-        reason="one would split the libraries from the loaded module, or mix two sources",
+        reason="an upgrade would leave the libraries and the loaded module at different versions, "
+        "or mix two sources",
     )
     if driver.source == "rpmfusion" and (
         not driver.same_choice(installed) or AKMODS_MACROS in target.snapshot.files

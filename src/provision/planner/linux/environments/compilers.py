@@ -39,9 +39,9 @@ def missing_tools(target: Target, environment: Environment) -> Iterator[str]:
 def add_packages(target: Target, wanted: Wanted, compilers: Compilers) -> None:
     for environment in target.stack.environments:
         purpose = (
-            "what compiling packages takes"
+            "the tools to compile packages"
             if environment.builds_packages or environment.needs_nvcc
-            else "what torch.compile takes"
+            else "the tools for torch.compile"
         )
         names = {
             "g++": compilers.default_compiler,
@@ -53,7 +53,7 @@ def add_packages(target: Target, wanted: Wanted, compilers: Compilers) -> None:
             compiler = compilers.gcc(target, version)
             wanted.add(purpose, [] if is_present(target, compiler) else [compiler.package])
     if "libGL" not in target.snapshot.programs and any(map(_has_opencv, environments.to_build(target))):
-        wanted.add("what OpenCV takes", compilers.opencv_libraries(target))
+        wanted.add("the libraries for OpenCV", compilers.opencv_libraries(target))
 
 
 def _has_opencv(environment: Environment) -> bool:

@@ -25,7 +25,7 @@ class UsePrefix(Step):
 def add_steps(target: Target, plan: Plan) -> None:
     wanted, found = target.request.spec.prefix, target.snapshot.prefix
     if found.is_dangling:
-        plan.conflicts.append(f"{ROOT} leads to {found.link}, which does not exist. Is its disk mounted?")
+        plan.conflicts.append(f"{ROOT} links to {found.link}, which does not exist. Is its disk mounted?")
     elif (
         wanted is None
         or wanted == ROOT
@@ -50,7 +50,7 @@ def _why_not(target: Target, wanted: str) -> str | None:
     found = target.snapshot.prefix
     if found.link and found.link != found.real:
         return (
-            f"{ROOT} already leads to {found.link}, and prefix= is {wanted}. "
+            f"{ROOT} already links to {found.link}, and prefix= is {wanted}. "
             "Name that folder, or run `provision uninstall` first."
         )
     if (found.real or wanted).startswith(f"{ROOT}/"):
@@ -60,7 +60,7 @@ def _why_not(target: Target, wanted: str) -> str | None:
     if found.is_taken:
         return f"{wanted} is not empty. prefix= needs a folder of its own, such as {wanted}/provision."
     if found.open_folder:
-        return f"{found.open_folder} can be changed by others than root, so prefix= cannot be under it."
+        return f"{found.open_folder} is writable by users other than root, so prefix= cannot be under it."
     if found.has_mounts:
         return f"A disk is mounted at or under {ROOT}, so that cannot move to {wanted}."
     return None

@@ -51,7 +51,7 @@ def add_packages(target: Target, plan: Plan, wanted: Wanted, compilers: Compiler
         missing = [] if toolkit.is_present(target, compiler) else [compiler.package]
         missing += (name for name in _PROGRAMS if name not in target.snapshot.programs)
         wanted.needs_components |= (
-            wanted.add(f"what building {environment.title} takes", missing)
+            wanted.add(f"the tools to build {environment.title}", missing)
             and target.request.system.family == "ubuntu"
         )
         if compiler != choices[0]:
@@ -81,7 +81,7 @@ def add_steps(target: Target, plan: Plan, compilers: Compilers) -> None:
             _settings(target, environment, recipe, compiler),
         )
         if not target.snapshot.has_file(path, content):
-            title, reason = f"Answer ./configure for {environment.title}", "the build itself stays yours"
+            title, reason = f"Answer ./configure for {environment.title}", "you then run the build yourself"
             plan.steps.append(
                 WriteFile(title=title, path=path, content=content, on_rollback="restore", reason=reason)
             )
