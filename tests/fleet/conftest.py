@@ -3,6 +3,7 @@ from contextlib import ExitStack
 import pytest
 from support.cli import STANDINS
 from support.faults import Lab
+from support.stacks import FEIGN_COMPILERS
 
 
 @pytest.fixture(scope="session")
@@ -13,6 +14,7 @@ def victim_image(ubuntu, wheels, mirror):
         machine.copy_in(wheels)
         machine.preamble = mirror.settings(python_index=f"file://{wheels}/simple")
         machine.run("ln -s /usr/bin/kmod /srv/depmod; rm /sbin/depmod")
+        machine.run(FEIGN_COMPILERS)
         machine.write("/sbin/depmod", (STANDINS / "slow-depmod.sh").read_text(), 0o755)
 
     return ubuntu.after(prepare)

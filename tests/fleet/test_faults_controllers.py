@@ -24,7 +24,7 @@ def test_the_controller_is_stopped_at_each_step_in_turn(lab, number):
     def stop_at_a_new_step(controller):
         def begun():
             steps = re.findall(
-                r"^victim: (?!Reading|Asking|Waiting|Re-attaching)([^:\n]*)\n", controller.said, re.M
+                r"^victim: (?!Reading|Simulating|Waiting|Re-attaching)([^:\n]*)\n", controller.said, re.M
             )
             return [step for step in steps if step not in stopped_at]
 
@@ -39,7 +39,7 @@ def test_the_controller_is_stopped_at_each_step_in_turn(lab, number):
     while "Build the environment pytorch" not in stopped_at:
         result = stop_at_a_new_step(lab.apply())
         if number == signal.SIGINT:
-            assert "run the command again" in result.expect(130).stderr
+            assert "Run the command again" in result.expect(130).stderr
             assert ": failed" not in result.stderr
     assert len(stopped_at) > 8
     assert lab.converges()
@@ -64,7 +64,7 @@ def test_ctrl_c_reports_finished_hosts_and_the_step_outlives_every_process_of_th
     until(lambda: lab.bystander.run("cat /run/provision/holder").startswith("ended"))
     time.sleep(1)
     reports = json.loads(controller.interrupt(signal.SIGINT).expect(130).stdout)["hosts"]
-    assert [report["status"] for report in reports] == ["skipped", "installed"]
+    assert [report["status"] for report in reports] == ["failed", "installed"]
     # As logind does with KillUserProcesses. Without logind, every login belongs to sshd's unit.
     lab.victim.run(
         "systemd-run sh -c 'sleep 0.5; systemctl kill -s KILL ssh; systemctl restart ssh; touch /srv/killed'"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.cli import COMMAND, provision, write_inventory
+from support.stacks import FEIGN_COMPILERS
 from support.ubuntu import installed, offer
 
 from provision.testbed.access import free_port, ssh_command
@@ -168,6 +169,7 @@ def test_a_job_holds_off_a_reboot_and_a_display_server_does_not(machine):
 def test_an_environment_is_built_while_the_module_compiles(ubuntu, wheels, mirror):
     with ubuntu() as machine:
         machine.copy_in(wheels)
+        machine.run(FEIGN_COMPILERS)
         # This compiler ends only once the environment has been built.
         waits = "timeout 120 sh -c 'until ls /opt/provision/generations/*/1/.kilobytes; do sleep 1; done'"
         machine.write("/etc/apt/apt.conf.d/50slow", f'DPkg::Post-Invoke {{ "{waits}"; }};')

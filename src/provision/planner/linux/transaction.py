@@ -59,6 +59,7 @@ def add_transaction(
         missing := [p for p in (*step.swap.pinning, *step.packages) if p in simulation.unavailable]
     ):
         lack = f"The stack needs {listed(missing)}, which the host's package sources lack."
+        lack += "" if advice else " Check that the system's usual repositories are enabled there."
         excluded = [
             name for package in missing if target.snapshot.excludes(name := package.partition("=")[0])
         ]
