@@ -133,7 +133,7 @@ def compatibility(catalog: Catalog) -> Iterator[str]:
             "Release | CUDA | cuDNN | Build | Python on Linux | Compiled for | Windows",
             build_rows(catalog, framework.name),
         )
-    yield "\n## Advisories\n\nThese releases are chosen only where the spec allows no other.\n"
+    yield "\n## Advisories\n\nThese releases are chosen only if your requirements allow no other.\n"
     yield from (f"- {marked(note.advisory, note.verified)}" for note in catalog.notes if note.advisory)
 
 
@@ -143,7 +143,7 @@ def causes_page() -> Iterator[str]:
         "[`doctor` and `explain`](diagnosis.md) name these ids."
     )
     yield (
-        '`apply` repairs what the inventory declares: never an adopted environment, or a `driver="existing"`.'
+        '`apply` repairs only what the inventory declares. It never changes an adopted environment, or a driver with `driver="existing"`.'
     )
     rows = (
         (f"`{name}`", cause.summary, cause.remedy, "`apply`" if cause.automatic else "a person")

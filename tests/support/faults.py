@@ -18,10 +18,11 @@ DRIVER = 'gpu="T4", toolkit=False, driver=595'
 WITH_PYTORCH = f'{DRIVER}, python="3.11", framework="pytorch==2.10.0"'
 IMAGE = ("--yes", "--without-gpu")
 HELD = "libnvidia-compute-595"
+# Only a host with an environment gets provision-env, and the bystander has none.
 _STATE = """
     dpkg --audit
     dpkg-query -W -f '${db:Status-Abbrev} ${Package} ${Version}\\n' | grep -E 'nvidia|dkms|linux-'
-    find /etc /usr/local -path '*provision*' -type f -exec cksum {} + | sort
+    find /etc /usr/local -path '*provision*' ! -name provision-env -type f -exec cksum {} + | sort
     find /lib/modules -name 'nvidia*.ko' | sort; grep -h nvidia /lib/modules/*/modules.dep | sort"""
 
 
