@@ -143,7 +143,8 @@ def causes_page() -> Iterator[str]:
         "[`doctor` and `explain`](diagnosis.md) name these ids."
     )
     yield (
-        '`apply` repairs only what the inventory declares. It never changes an adopted environment, or a driver with `driver="existing"`.'
+        "`apply` repairs only what the inventory declares. "
+        'It never changes an adopted environment, or a driver with `driver="existing"`.'
     )
     rows = (
         (f"`{name}`", cause.summary, cause.remedy, "`apply`" if cause.automatic else "a person")

@@ -3,9 +3,11 @@
 import codecs
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from provision.text import folded
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -33,6 +35,14 @@ class Problem:
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.file and self.line else self.file
         return ": ".join(part for part in (place, self.host, self.field, self.message) if part)
+
+
+def merged(problems: Iterable[Problem]) -> list[Problem]:
+    """One line of an inventory can declare many hosts. Its mistake is shown once, with all their names."""
+    hosts: dict[Problem, list[str]] = {}
+    for problem in problems:
+        hosts.setdefault(replace(problem, host=None), []).extend(filter(None, [problem.host]))
+    return [replace(one, host=folded(names) if names else None) for one, names in hosts.items()]
 
 
 class InvalidInput(Exception):

@@ -20,11 +20,19 @@ def compact(name: str) -> str:
 
 
 def nearest(word: str, choices: Iterable[str], likeness: float = 0.7) -> str | None:
-    """None unless one is so close that the word could be a typo for it."""
-    spelled = {compact(choice): choice for choice in choices}
+    """None unless one is so close that the word could be a typo for it.
+
+    Another number names another thing, so ws-1 may mean ws-01, but never ws-18.
+    """
+    number = _digits(word)
+    spelled = {compact(one): one for one in choices if not number or _digits(one) in (number, "")}
     return next(
         map(spelled.get, difflib.get_close_matches(compact(word), spelled, n=1, cutoff=likeness)), None
     )
+
+
+def _digits(name: str) -> str:
+    return "".join(run.lstrip("0") or "0" for run in re.findall(r"[0-9]+", compact(name)))
 
 
 def suggesting(word: str, choices: Iterable[str]) -> str:
@@ -75,7 +83,7 @@ def folded(names: Iterable[str], most: int = 8) -> str:
     if len(names) <= min(most, 8):
         return listed(names)
     runs: list[list[str]] = []
-    for name in names:
+    for name in sorted(names, key=lambda name: _LAST_NUMBER.sub(lambda found: found[0].zfill(20), name)):
         if runs and name == _successor(runs[-1][-1]):
             runs[-1].append(name)
         else:

@@ -103,3 +103,10 @@ def test_the_text_ends_with_what_to_do_about_failed_and_unreachable_hosts(provis
     text = provision(UPGRADE, as_json=False).expect(1).stdout
     assert "Check that you can log in to ws-2, and run the command again." in text
     assert Path(text.partition("To see what ran on ws-1, read ")[2].partition(". Fix")[0]).is_file()
+
+
+def test_status_names_unreachable_hosts_together_and_ends_with_counts_and_a_next_step(provision, fleet):
+    fleet[0].is_up = fleet[1].is_up = False
+    text = provision("status", as_json=False).expect(1).stdout
+    assert "ws-1 and ws-2 (2 hosts): unreachable\n" in text
+    assert "\n2 hosts unreachable, 1 " in text and text.endswith("run the command again.\n")

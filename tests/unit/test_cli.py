@@ -112,3 +112,27 @@ def test_the_generated_pages_are_current(tmp_path):
     pages = {page.name: page.read_text() for page in tmp_path.iterdir()}
     assert "compatibility.md" in pages
     assert pages == {name: (REPOSITORY / "docs" / name).read_text() for name in pages}
+
+
+def test_a_mistake_that_many_hosts_share_is_shown_once_and_listed_for_each_in_json(tmp_path, capsys):
+    (path := tmp_path / "lab.py").write_text(
+        'from provision import Host\nhosts = [Host(f"ws-{n:02}", port=22) for n in range(30, 0, -1)]\n'
+    )
+    assert run(["plan", str(path), "--offline", "--json"]) == 2
+    out, err = capsys.readouterr()
+    assert len(json.loads(out)["errors"]) == 30
+    assert (
+        err == f"error: {path}:2: ws-[01-30]: port: Host has no such field; write connection=SSH(port=...)\n"
+    )
+
+
+def test_a_usage_error_points_to_the_commands_own_help(capsys):
+    assert run(["status", "lab.py", "--format", "xml"]) == 2
+    said = capsys.readouterr().err
+    assert said.endswith("See `provision status --help`.\n") and "Value error" not in said
+
+
+def test_resolve_says_which_of_several_cards_it_has_taken(capsys):
+    for card, is_told in (("A100 80GB", True), ("RTX 4090", False)):
+        assert run(["resolve", "--os", "noble", "--gpu", card]) == 0
+        assert ("is treated as the" in capsys.readouterr().out) == is_told

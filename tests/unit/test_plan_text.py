@@ -64,7 +64,7 @@ def test_it_ends_with_what_a_person_must_weigh(reports):
     assert summary[0] == "  Removes:   old-driver on ws-001"
     assert {
         "  Disturbs:  no GPU job can run meanwhile on ws-001",
-        "  Downloads: 300 MB in all, and the wheels of 499 environments",
+        "  Downloads: 300 MB of system packages, drivers for Windows and the wheels of",
         "  Obstacle:  in-use on ws-001",
     } <= set(summary), summary
     assert summary[1].startswith("  Reboots:   ws-001")

@@ -187,15 +187,15 @@ class Cards:
         if is_jetson(text):
             return NO_JETSON
         advice = (
-            "Leave gpu out of the inventory to have the card detected, "
-            "or add it in a catalog file of your own"
+            "Name an NVIDIA card as `nvidia-smi -L` or `lspci -nn` shows it. "
+            "If it is newer than the catalog, add it in a catalog file of your own"
         )
         if _PCI_ID.fullmatch(text.strip().lower()):
             return f"unknown card {text!r}. {advice}"
         typed = " ".join(word for word in next(readings(count_and_model(text)[1]), []) if word not in _BRANDS)
-        short = (re.sub(r"^(GeForce|Tesla) ", "", name) for _, name in self._names)
+        names = {one for _, name in self._names for one in (name, re.sub(r"^(GeForce|Tesla) ", "", name))}
         close = nearest(
-            typed, sorted(name for name in short if _model_numbers(name) == _model_numbers(typed)), 0.8
+            typed, sorted(name for name in names if _model_numbers(name) == _model_numbers(typed)), 0.8
         )
         return f"unknown card {text!r}{f'; the nearest is {close!r}' if close else ''}. {advice}"
 

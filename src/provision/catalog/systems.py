@@ -60,12 +60,12 @@ class Systems:
             and typed in map(_stem, (family[0].id, family[0].name, *family[0].aliases))
         ):
             raise UnknownName(f"{text!r} needs its release: {listed((repr(s.id) for s in family), 'or')}")
-        closest = _closest_release(typed, family) or self._spellings.get(
-            nearest(typed, self._spellings) or ""
-        )
+        # After a typo in "ubuntu", the .04 of 24.04 has been taken for a point release.
+        misspelt = nearest(text, self._spellings) or nearest(typed, self._spellings)
+        closest = _closest_release(typed, family) or self._spellings.get(misspelt or "")
         raise UnknownName(
             f"{text!r} is not a known system{f'; the nearest is {closest.id!r}' if closest else ''}. "
-            "On any other Linux, leave os out, and provision uses the driver that is installed"
+            "For any other Linux, leave os out of the inventory: provision then uses the installed driver"
         )
 
     def _other_release(self, typed: str) -> System | None:

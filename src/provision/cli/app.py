@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from provision.cli.help import Command
+from provision.cli.help import Command, usage_error
 from provision.cli.parameters import (
     PARALLEL,
     Bundle,
@@ -31,7 +31,7 @@ from provision.cli.parameters import (
 )
 from provision.cli.streams import survive_code_page, survive_lost_output
 from provision.cli.twins import commands as twin_commands
-from provision.problems import InvalidInput, Problem
+from provision.problems import InvalidInput, Problem, merged
 
 BAD_USAGE = 2
 INTERRUPTED = 130
@@ -488,10 +488,7 @@ def run(arguments: list[str]) -> int:
     except InvalidInput as error:
         return _complain(error.problems, "--json" in arguments)
     except typer.TyperException as error:
-        return _complain(
-            (Problem(f"{_as_sentence(error.format_message())} See `provision --help`."),),
-            "--json" in arguments,
-        )
+        return _complain((Problem(usage_error(error.format_message(), arguments)),), "--json" in arguments)
     except (typer.Abort, KeyboardInterrupt):
         code = INTERRUPTED
     if code == INTERRUPTED:
@@ -505,10 +502,6 @@ def run(arguments: list[str]) -> int:
     return int(code)
 
 
-def _as_sentence(text: str) -> str:
-    return text if text.endswith((".", "?", "?)")) else f"{text}."
-
-
 def _complain(problems: tuple[Problem, ...], as_json: bool) -> int:
     import json
     from dataclasses import asdict
@@ -517,6 +510,6 @@ def _complain(problems: tuple[Problem, ...], as_json: bool) -> int:
 
     if as_json:
         print(json.dumps({"errors": [asdict(problem) for problem in problems]}, indent=2))
-    for problem in problems:
+    for problem in merged(problems):
         print(printable(f"error: {problem}"), file=sys.stderr)
     return BAD_USAGE

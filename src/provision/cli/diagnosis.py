@@ -36,6 +36,10 @@ def explain_file(path: Path, as_json: bool) -> int:
         return 0
     console = results()
     show_findings(console, answer.findings, 0)
+    if any(found.automatic for found in answer.findings):
+        say(
+            console, "`provision apply` repairs only the drivers and environments that an inventory declares."
+        )
     if answer.is_empty:
         say(console, "The text is empty. Programs write their errors to standard error, so save that too:")
         say(console, "python train.py > train.log 2>&1", "bold", 2)
@@ -66,7 +70,7 @@ def show_findings(console: Console, findings: Sequence[Finding], indent: int) ->
         shown.update(found.evidence)
         if not found.is_certain:
             say(console, f"To check: {cause.check}", indent=indent + 2)
-        who = "`provision apply` can do that." if found.automatic else "You must do that yourself."
+        who = "`provision apply` can do that." if found.automatic else "provision cannot do that for you."
         say(console, f"Remedy: {cause.remedy} {who}", indent=indent + 2)
     if len(findings) > 1 and not findings[0].is_certain:
         say(console, "`provision doctor` on that host makes these checks for you.", indent=indent)

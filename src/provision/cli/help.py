@@ -1,5 +1,7 @@
 """Each command's --help: its options in groups, and examples."""
 
+import re
+from collections.abc import Sequence
 from typing import Any
 
 from typer.core import TyperCommand
@@ -75,13 +77,31 @@ def group_of(command: str | None, flags: list[str]) -> str:
     return _OWN if found.startswith("Versions") and command != "resolve" else found
 
 
+def usage_error(message: str, arguments: Sequence[str]) -> str:
+    """Typer's message, with a pointer to the help of the command that was meant."""
+    message = message.replace("Value error, ", "")
+    message += "" if message.endswith((".", "?", "?)")) else "."
+    command = [word for word in arguments[:1] if word in EXAMPLES]
+    return f"{message} See `{' '.join(['provision', *command])} --help`."
+
+
+def _plain(text: str) -> str:
+    """Without the notation for Python's types and ranges that Typer adds."""
+    return re.sub(r"\bx>=", "at least ", re.sub(r" <[\w\[\]]+>$", "", text))
+
+
 class Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = (one for one in self.get_params(ctx) if one.param_type_name == "argument")
+        return ["[OPTIONS]", *(one.metavar or str(one.name).upper() for one in arguments)]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections: dict[str, list[tuple[str, str]]] = {title: [] for title in ("Arguments", _OWN, *_GROUPS)}
         for parameter in self.get_params(ctx):
             if record := parameter.get_help_record(ctx):
                 is_argument = parameter.param_type_name == "argument"
-                sections["Arguments" if is_argument else group_of(self.name, parameter.opts)].append(record)
+                title = "Arguments" if is_argument else group_of(self.name, parameter.opts)
+                sections[title].append((_plain(record[0]), _plain(record[1])))
         for title, records in sections.items():
             if records:
                 with formatter.section(title):

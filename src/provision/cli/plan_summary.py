@@ -1,4 +1,4 @@
-"""The end of a plan: what a person must weigh before they apply it."""
+"""The end of a command's output: what a person must weigh, and what to do next."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -11,13 +11,14 @@ from provision.engine.status import Status
 from provision.planner.bundle_steps import CopyFromBundle
 from provision.planner.effects import Disturbs
 from provision.planner.steps import BuildEnvironment, Step
+from provision.planner.windows.steps import InstallDriver
 from provision.text import counted, folded, listed, size
 
 _WORDING = {Status.CHANGES: "to change", Status.CONVERGED: "up to date"}
 _NAMED = 3
 
 
-def show_summary(console: Console, reports: Sequence[HostReport]) -> None:
+def show_counts(console: Console, reports: Sequence[HostReport]) -> None:
     (first, count), *others = Counter(
         _WORDING.get(report.status, report.status) for report in reports
     ).items()
@@ -26,8 +27,26 @@ def show_summary(console: Console, reports: Sequence[HostReport]) -> None:
         ", ".join([f"{counted(count, 'host')} {first}", *(f"{n} {what}" for what, n in others)]) + ".",
         "bold",
     )
+
+
+def show_summary(console: Console, reports: Sequence[HostReport]) -> None:
+    show_counts(console, reports)
     for label, text, style in _lines(reports):
         say(console, f"{label + ':':<11}{text}", style, 2, hanging=11)
+
+
+def show_next_steps(console: Console, reports: Sequence[HostReport]) -> None:
+    """Errors that come from a host's own programs name no remedy, so this says what to do about them."""
+    if names := [report.name for report in reports if report.status == Status.UNREACHABLE]:
+        say(console, f"Check that you can log in to {folded(names)}, and run the command again.")
+    if failed := [report for report in reports if report.status == Status.FAILED and report.log]:
+        logs = [report.log for report in failed if report.log]
+        where = f"their logs in {logs[0].parent}" if logs[1:] else logs[0]
+        say(
+            console,
+            f"To see what ran on {folded(report.name for report in failed)}, read {where}. "
+            "Fix the cause and run the command again: it repeats no finished step.",
+        )
 
 
 def _lines(reports: Sequence[HostReport]) -> Iterator[tuple[str, str, str]]:
@@ -75,10 +94,11 @@ def _downloads(steps: Sequence[Step]) -> str:
         sum(step.download or 0 for step in steps),
         sum(bool(s.names and not s.download) for s in steps),
     )
-    parts = [f"{size(total)} in all"] if total else ["system packages"] * bool(unknown)
+    parts = [f"{size(total)} of system packages"] if total else ["system packages"] * bool(unknown)
+    parts += ["drivers for Windows"] * any(isinstance(step, InstallDriver) for step in steps)
     is_bundled = any(isinstance(step, CopyFromBundle) for step in steps)
     if is_bundled:
         return f"none; at most {size(total)} is copied from the bundle"
     if builds := sum(isinstance(step, BuildEnvironment) for step in steps):
         parts.append(f"the wheels of {counted(builds, 'environment')}")
-    return ", and ".join(parts)
+    return listed(parts) if parts else ""

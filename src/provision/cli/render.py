@@ -11,10 +11,9 @@ from provision.cli import grouping, tables
 from provision.cli.console import advice, say
 from provision.cli.diagnosis import show_findings
 from provision.cli.health import show_health
-from provision.cli.plan_summary import show_summary
+from provision.cli.plan_summary import show_next_steps, show_summary
 from provision.cli.tables import status_text
 from provision.engine.report import HostReport
-from provision.engine.status import Status
 from provision.planner.leftovers import Leftover
 from provision.planner.steps import Step
 from provision.solver import Stack
@@ -104,21 +103,7 @@ def plans(console: Console, reports: Sequence[HostReport], verbose: bool = False
     show_summary(console, reports)
     if not is_whole and any(report.steps for report in reports):
         say(console, "--verbose shows each step with its reason.", "dim")
-    _what_next(console, reports)
-
-
-def _what_next(console: Console, reports: Sequence[HostReport]) -> None:
-    """Errors that come from a host's own programs name no remedy, so this says where to go on from them."""
-    if names := [report.name for report in reports if report.status == Status.UNREACHABLE]:
-        say(console, f"Check that you can log in to {folded(names)}, and run the command again.")
-    if failed := [report for report in reports if report.status == Status.FAILED and report.log]:
-        logs = [report.log for report in failed if report.log]
-        where = f"their logs in {logs[0].parent}" if logs[1:] else logs[0]
-        say(
-            console,
-            f"To see what ran on {folded(report.name for report in failed)}, read {where}. "
-            "Fix the cause and run the command again: it repeats no finished step.",
-        )
+    show_next_steps(console, reports)
 
 
 def _whole_plan(console: Console, group: Sequence[HostReport]) -> None:
@@ -199,7 +184,7 @@ def outcomes(console: Console, reports: Sequence[HostReport], activation_lead: s
     console.print(tables.outcomes(reports))
     for folder in {report.log.parent for report in reports if report.log}:
         say(console, f"Logs: {folder}", "dim")
-    _what_next(console, reports)
+    show_next_steps(console, reports)
     _activation(console, reports, activation_lead)
 
 

@@ -2,11 +2,12 @@
 
 import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from provision.catalog import load_catalog
+from provision.catalog import Catalog, load_catalog
+from provision.catalog.card_names import count_and_model
 from provision.catalog.processors import is_jetson
 from provision.cli.console import advice, results, say
 from provision.controller.wheels import UvIndex
@@ -16,7 +17,7 @@ from provision.solver.assume import assume
 from provision.solver.packages.solving import solve_with_packages
 from provision.solver.stack import Suggestion
 from provision.spec.inventory import host_from_options
-from provision.text import listed
+from provision.text import compact, listed
 
 NO_STACK_FITS = 3
 
@@ -38,7 +39,20 @@ def resolve(
         print(json.dumps(_document(answer), indent=2))
     else:
         _show(answer, options)
+        advice(results(), (), (), _readings(host.gpu, catalog) if isinstance(answer, Solution) else ())
     return NO_STACK_FITS if isinstance(answer, Refusal) else 0
+
+
+def _readings(typed: Sequence[str], catalog: Catalog) -> Iterator[str]:
+    """The reasons name one card, although the user's words may fit several."""
+    for text in typed:
+        first, *others = catalog.cards.matching(text)
+        is_exact = compact(first.name).endswith(compact(count_and_model(text)[1]))
+        if not is_exact and any(other.name != first.name for other in others):
+            yield (
+                f"{text!r} fits several cards of the same compute capability, "
+                f"and is treated as the {first.name}."
+            )
 
 
 def _document(answer: Solution | Refusal) -> dict[str, object]:

@@ -10,6 +10,7 @@ from rich.text import Text
 from provision.cli import grouping
 from provision.cli.console import say
 from provision.cli.health import show_concerns, verdict
+from provision.cli.plan_summary import show_counts, show_next_steps
 from provision.engine.report import HostReport
 from provision.engine.status import Status
 from provision.engine.summary import Difference
@@ -76,21 +77,24 @@ def outcomes(reports: Sequence[HostReport]) -> Table:
 
 
 def status(console: Console, reports: Sequence[HostReport], differences: Sequence[Difference] = ()) -> None:
+    troubled = [report for report in reports if report.error or report.conflicts]
     headings = ("System", "Cards", "Driver", "CUDA", "Frameworks", "Drift", "Reboot", "Health")
     table = _table(reports, headings, lambda r: _found(r) if r.summary else ("",) * len(headings))
     table.collapse_padding, table.show_edge = True, False
     if console.measure(table, options=console.options.update_width(10_000)).maximum <= console.width:
         console.print(table)
     else:
-        _status_records(console, reports)
+        _status_records(console, [one for one in reports if one.summary or not (one.error or one.conflicts)])
     _show_differences(console, differences)
     for line in grouping.remarks(reports, lambda report: report.warnings):
         say(console, f"Note: {line}", "yellow")
     show_concerns(console, reports)
-    troubled = [report for report in reports if report.error or report.conflicts]
-    for group in grouping.alike(troubled, lambda report: report.status):
-        lines = grouping.remarks(group, lambda r: [*filter(None, [r.error]), *r.conflicts])
-        say(console, f"{grouping.title(group)}: " + "\n".join(lines), "red")
+    for group in grouping.alike(troubled, lambda report: report.status, even_few=True):
+        say(console, f"{grouping.title(group)}: {group[0].status}", "bold red")
+        for line in grouping.remarks(group, lambda r: [*filter(None, [r.error]), *r.conflicts]):
+            say(console, line, "red", 2)
+    show_counts(console, reports)
+    show_next_steps(console, reports)
 
 
 def _status_records(console: Console, reports: Sequence[HostReport]) -> None:

@@ -40,5 +40,5 @@ def _solved(inventory: Inventory, options: SolveOptions) -> Iterator[tuple[str, 
         proposal = Proposal.solved(solving.solve_offline(spec, inventory.catalog, options))
         is_windows = proposal.target and proposal.target.request.system.platform == "windows"
         if is_windows and not isinstance(spec.connection, WinRM):
-            proposal = proposal.warned("Before it can be applied, this host needs connection=WinRM(...).")
+            proposal = proposal.warned("To apply this plan, a Windows host needs connection=WinRM(...).")
         yield spec.name, proposal

@@ -146,7 +146,7 @@ def add_steps(target: Target, plan: Plan) -> None:
                 gpus=0 if target.without_gpu else len(target.gpu_addresses),
                 startup=_startup(target, environment),
                 cuda_variables=target.planner.cuda_variables(target, environment),
-                reason=f"{environment}: {reason}",
+                reason=f"{reason}. It gets {environment}",
                 space={
                     _ROOTS[platform]: FRAMEWORKS[environment.framework].gigabytes * GB
                     if brings_cuda and not stays

@@ -18,7 +18,7 @@ def notices(target: Target, today: datetime.date) -> Iterator[str]:
     if branch and branch.end_of_life and branch.end_of_life <= today:
         yield (
             f"Driver branch {driver.branch} reached its end of life in {branch.end_of_life:%B %Y}, "
-            "so NVIDIA no longer fixes it."
+            "so NVIDIA no longer fixes it. If the card supports a newer branch, name that in driver=."
         )
 
 

@@ -142,8 +142,12 @@ def why_no_toolkit(request: Request, user: Candidate | None) -> list[str]:
         need = (
             f"{user} needs CUDA toolkit {pin or user.cuda}"
             if user
-            else f"The host needs CUDA toolkit {pin or ''}".strip()
+            else f"The host needs {f'CUDA toolkit {pin}' if pin else 'a CUDA toolkit'}"
         )
+        if not (user or request.spec.framework or request.spec.toolkit or pin):
+            need = "A host with no framework gets the CUDA toolkit"
+        if request.system.family == "other":
+            return [f"{need}, but provision installs no system packages on {request.system.name}"]
         versions = sorted({toolkit.cuda for toolkit in known})
         return [
             f"{need}, but {request.system.name} can get "

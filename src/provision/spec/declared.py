@@ -72,14 +72,15 @@ class Declared(BaseModel):
         return {name: "unnamed" for name, info in cls.model_fields.items() if info.is_required()}
 
     @classmethod
+    def _advice_on(cls, unknown_field: str) -> str:
+        return suggesting(unknown_field, cls.model_fields)
+
+    @classmethod
     def _mistakes(cls, error: ValidationError) -> Iterator[tuple[str | None, str]]:
         for entry in error.errors():
             name = str(entry["loc"][0]) if entry["loc"] else None
             if entry["type"] == "extra_forbidden":
-                yield (
-                    name,
-                    f"{cls.__name__} has no such field{suggesting(str(name), cls.model_fields)}",
-                )
+                yield name, f"{cls.__name__} has no such field{cls._advice_on(str(name))}"
             else:
                 for message in entry["msg"].removeprefix("Value error, ").splitlines():
                     yield name, message

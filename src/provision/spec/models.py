@@ -390,6 +390,12 @@ class Host(Declared):
         default_factory=Mirrors.model_construct
     )
 
+    @classmethod
+    def _advice_on(cls, unknown_field: str) -> str:
+        if unknown_field in SSH.model_fields:
+            return f"; write connection=SSH({unknown_field}=...)"
+        return super()._advice_on(unknown_field)
+
     @property
     def is_local(self) -> bool:
         return self.name == LOCAL

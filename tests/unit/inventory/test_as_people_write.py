@@ -91,6 +91,17 @@ def test_a_system_that_is_like_none_gets_no_suggestion(catalog, typed):
     assert "nearest" not in str(caught.value)
 
 
+def test_a_typo_in_a_name_keeps_its_number(catalog):
+    with pytest.raises(UnknownName, match=r"the nearest is 'ubuntu-24\.04'"):
+        catalog.system("ubunut-24.04")
+    with pytest.raises(UnknownName, match="the nearest is 'Tesla T4'"):
+        catalog.cards.by_name("Telsa T4")
+    hosts = {name: [] for name in ("ws-01", "ws-18", "gpu1.lab.example")}
+    for typed, meant in (("ws-1", "ws-01"), ("gpu1", "gpu1.lab.example")):
+        with pytest.raises(InvalidInput, match=f"the nearest is '{meant}'"):
+            selected(hosts, [typed], ())
+
+
 def test_closed_is_the_proprietary_module():
     assert Host("a", driver="580-closed").driver == Host("a", driver="580-proprietary").driver
 
@@ -126,6 +137,10 @@ GROUPS = {"ws-01": ["lab"], "ws-02": ["lab", "old"], "ws-03": ["lab"], "node": [
         ("!ws-01, ws-*", "ws-02 ws-03"),
         ("~ws-0(?:1|3)", "ws-01 ws-03"),
         ("fe80::1", "fe80::1"),
+        ("ws-[02-03]", "ws-02 ws-03"),
+        ("ws-0[13]", "ws-01 ws-03"),
+        ("ws-[01:02]:node", "ws-01 ws-02 node"),
+        ("all,!ws-[01-02]", "ws-03 node fe80::1"),
     ],
 )
 def test_a_limit(limit, names):
@@ -136,6 +151,9 @@ def test_a_limit(limit, names):
     ("limit", "words"),
     [
         ("all,!ws-3", "the nearest is 'ws-03'"),
+        ("ws-13", "called 'ws-13'$"),
+        ("ws-01 ws-02", "separate names with commas"),
+        ("lab[0:1]", "no host or group"),
         ("lab,&node", "leaves no host"),
         ("~(", "not a regular"),
         ("", "''"),

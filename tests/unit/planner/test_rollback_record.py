@@ -64,7 +64,9 @@ def test_there_is_no_way_back_across_a_release_upgrade(target):
 def test_the_end_of_life_is_told_from_its_day_on(target):
     before, after = (list(updates.notices(target(), datetime.date(2026, month, 1))) for month in (5, 6))
     assert before == []
-    assert after == ["Driver branch 535 reached its end of life in June 2026, so NVIDIA no longer fixes it."]
+    assert [note.partition(",")[0] for note in after] == [
+        "Driver branch 535 reached its end of life in June 2026"
+    ]
 
 
 @pytest.mark.parametrize(

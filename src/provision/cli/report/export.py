@@ -10,9 +10,10 @@ from datetime import datetime
 from pathlib import Path
 
 from provision.cli import tables
-from provision.cli.console import for_file
+from provision.cli.console import for_file, messages, say
 from provision.cli.output_files import Kind, require_same_kind
 from provision.cli.parameters import Format
+from provision.cli.plan_summary import show_counts
 from provision.cli.report.metrics import metrics_text
 from provision.cli.report.page import page_text
 from provision.cli.report.rows import rows_of
@@ -71,6 +72,8 @@ class Export:
             raise InvalidInput(
                 [Problem(f"{self.path} cannot be written: {error.strerror}", field="--output")]
             ) from None
+        say(messages(), f"Wrote {self.path}.")
+        show_counts(messages(), reports)
 
 
 def _replace(path: Path, content: bytes) -> None:

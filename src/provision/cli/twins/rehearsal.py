@@ -82,14 +82,14 @@ def _show(console: Console, rehearsals: Sequence[Rehearsal], backend: Backend) -
     if any(rehearsal.record for rehearsal in rehearsals):
         console.print(_stage_table(rehearsals))
     proofs = {
-        Status.INSTALLED: "The twins had no GPU, so nothing was computed.",
+        Status.INSTALLED: "The rehearsal had no GPU, so nothing was computed.",
         Status.VERIFIED: "The GPU job passed, before and after the reboot.",
     }
     for status, proof in proofs.items():
         if passed := [report.name for report in reports if report.status == status]:
             say(console, f"A second apply changed nothing on {listed(passed)}. {proof}")
     if not backend.kept and any(rehearsal.record for rehearsal in rehearsals):
-        say(console, "The twins are removed.")
+        say(console, "Every container or VM of the rehearsal has been removed.")
 
 
 def _stage_table(rehearsals: Sequence[Rehearsal]) -> Table:

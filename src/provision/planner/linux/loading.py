@@ -31,7 +31,7 @@ def add_steps(
         )
     load_now = not target.is_image and reboot_reason is None
     if load_now and (missing := snapshot.missing_modules):
-        reason = f"{listed(missing)} {'are' if missing[1:] else 'is'} not loaded"
+        reason = f"CUDA needs {'these modules, and they are' if missing[1:] else 'it, and it is'} not loaded"
         plan.steps.append(LoadModules(modules=missing, certificate=certificate, reason=reason))
     elif load_now and snapshot.unusable_nodes:
         plan.steps.append(

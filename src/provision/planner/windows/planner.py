@@ -215,9 +215,9 @@ def _driver(target: Target) -> Iterator[Step]:
         reason=(
             f"it replaces {old.version}{updates.why_replaced(target)}"
             if old
-            else f"the {listed(c.name for c in request.cards)} has none"
+            else f"the {listed(c.name for c in request.cards)} has no driver"
         )
-        + f", from {payload.name}",
+        + f". The installer is {payload.name}",
         space={WINDOWS_ROOT: 5 * GB},
         licence="NVIDIA's driver licence",
     )
