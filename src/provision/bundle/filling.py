@@ -243,14 +243,8 @@ def opened(folder: Path) -> Iterator[Filling]:
         try:
             fcntl.flock(guard, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise InvalidInput(
-                [
-                    Problem(
-                        f"another run is writing {folder}. Wait for it to end, or name another folder",
-                        field="--output",
-                    )
-                ]
-            ) from None
+            why = f"another run is writing {folder}. Wait for it to end, or name another folder"
+            raise InvalidInput([Problem(why, field="--output")]) from None
         yield Filling(folder, _read(folder / MANIFEST), _read(folder / _UNFINISHED))
 
 

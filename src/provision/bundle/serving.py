@@ -63,7 +63,7 @@ class Serving:
         return CopyFromBundle(
             files=files,
             reason=f"the next steps need {len(files)} ({size(total)}); "
-            f"files that the host already has are skipped",
+            "files that the host already has are skipped",
             download=total,
             space={folder: count for folder, count in space.items() if count},
             protection=protects,

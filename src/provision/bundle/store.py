@@ -101,9 +101,8 @@ class Store:
             f"{name.rpartition('/')[2]} (files/{self.manifest.files[name].sha256[:12]}...)" for name in bad
         ]
         faults = [f"The bundle lacks {shortened(lacking)}."] * bool(lacking)
-        faults += [f"In the bundle, these files are damaged or missing: {shortened(damaged)}."] * bool(
-            damaged
-        )
+        if damaged:
+            faults.append(f"In the bundle, these files are damaged or missing: {shortened(damaged)}.")
         paths = (self.path_of(self.manifest.files[name]) for name in bad)
         if any(os.path.lexists(path) and not os.access(path, os.R_OK) for path in paths):
             faults.append("This user may not read them: check their permissions first.")

@@ -37,7 +37,7 @@ def load_inventory(path: Path) -> python_inventory.Inventory:
     if names := list(inventory.left_out):
         say(
             messages(),
-            f"Note: these hosts are left out, since no provision_* variable makes them GPU hosts: "
+            "Note: these hosts are left out, since no provision_* variable makes them GPU hosts: "
             f"{folded(names)}.",
         )
     return inventory

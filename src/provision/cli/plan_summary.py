@@ -39,14 +39,10 @@ def show_next_steps(console: Console, reports: Sequence[HostReport]) -> None:
     """Errors that come from a host's own programs name no remedy, so this says what to do about them."""
     if names := [report.name for report in reports if report.status == Status.UNREACHABLE]:
         say(console, f"Check that you can log in to {folded(names)}, and run the command again.")
-    if failed := [report for report in reports if report.status == Status.FAILED and report.log]:
-        logs = [report.log for report in failed if report.log]
-        where = f"their logs in {logs[0].parent}" if logs[1:] else logs[0]
-        say(
-            console,
-            f"To see what ran on {folded(report.name for report in failed)}, read {where}. "
-            "Fix the cause and run the command again: it repeats no finished step.",
-        )
+    if logs := {one.name: one.log for one in reports if one.status == Status.FAILED and one.log}:
+        first, *others = logs.values()
+        where = f"their logs in {first.parent}" if others else first
+        say(console, f"To see what ran on {folded(logs)}, read {where}. Fix the cause, and try again.")
 
 
 def _lines(reports: Sequence[HostReport]) -> Iterator[tuple[str, str, str]]:

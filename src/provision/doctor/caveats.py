@@ -50,7 +50,7 @@ def caveats(snapshot: Snapshot, as_image: bool) -> Iterator[str]:
             if found.environment.runs and job_section(found) not in snapshot.sections:
                 yield (
                     f"Not tried: {found}, since doctor does not run a user's programs as root. "
-                    f"Run doctor as that user."
+                    "Run doctor as that user."
                 )
     if owns_kernel and not snapshot.kernels:
         yield "Not checked: the installed kernels, under /boot."

@@ -112,7 +112,7 @@ def _limits(target: Target) -> Iterator[str]:
         if environment.from_source:
             yield (
                 f"{environment.title} is to be built from source by you, so stage 3 did not run. "
-                f"To verify your build, name its Python with interpreter=."
+                "To verify your build, name its Python with interpreter=."
             )
 
 

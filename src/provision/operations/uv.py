@@ -52,7 +52,7 @@ def _fetch(step: InstallUv) -> bytes:
         except subprocess.TimeoutExpired:
             raise StepFailed(
                 f"the controller could not fetch uv {step.version} within {_FETCH_MINUTES} minutes. "
-                f"Check its access to the package index"
+                "Check its access to the package index"
             ) from None
         if done.returncode != 0:
             raise StepFailed(f"the controller could not fetch uv {step.version}: {done.stderr.strip()}")

@@ -53,7 +53,7 @@ def unwritable(snapshot: Snapshot, steps: Sequence[Step]) -> Iterator[str]:
         if _is_above(folder, paths):
             yield (
                 f"Users other than root can write to {folder}, "
-                f"so nothing that root runs may be kept under it. "
+                "so nothing that root runs may be kept under it. "
                 f"Run `chown root {folder}; chmod go-w {folder}`."
             )
 

@@ -39,7 +39,7 @@ def unreadable(on_windows: bool) -> str:
     path = rf"{WINDOWS_ROOT}\installed" if on_windows else f"{STATE}/installed"
     return (
         f"The host's install record, {path}, is damaged or from a newer version of provision. "
-        f"Use that version, or move the file away."
+        "Use that version, or move the file away."
     )
 
 

@@ -18,7 +18,7 @@ def cautions(search: Search, choice: Choice) -> Iterator[str]:
     if request.driver_is_guessed:
         yield (
             f"The existing driver is assumed to be branch {choice.driver.branch}, "
-            f"since its version can only be read on the host."
+            "since its version can only be read on the host."
         )
         if request.system.platform == "linux" and request.system.glibc is None:
             yield f"The glibc of {request.system.name} is not known, so the wheels may be too new for it."

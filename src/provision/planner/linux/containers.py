@@ -120,7 +120,7 @@ def _add_docker_step(snapshot: Snapshot, plan: Plan, toolkit_arrives: bool) -> N
     except ValueError as error:
         plan.conflicts.append(
             f"{DAEMON_FILE} needs an entry for NVIDIA's runtime, but cannot be understood: {error}. "
-            f"Correct the file."
+            "Correct the file."
         )
         return
     if docker and not docker.settings_readable and not toolkit_arrives:

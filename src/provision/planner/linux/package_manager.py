@@ -79,7 +79,7 @@ class PackageManager(ABC):
             names = shortened(held, 4)
             return [
                 f"The plan would change {names}, but the host has a hold on that, "
-                f"and provision did not set it. "
+                "and provision did not set it. "
                 f"{self.unhold_advice}."
             ]
         return []

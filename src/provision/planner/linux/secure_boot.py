@@ -25,7 +25,7 @@ def add_packages(target: Target, plan: Plan, wanted: Wanted, work: DriverWork) -
     missing = [name for name in _PROGRAMS if name not in target.snapshot.programs]
     if missing and would_lose_driver(target, work):
         plan.conflicts.append(
-            f"Secure Boot must trust the new module before the old one is removed, "
+            "Secure Boot must trust the new module before the old one is removed, "
             f"but {missing[0]} is missing. "
             "Install it."
         )

@@ -44,7 +44,7 @@ def add_steps(target: Target, plan: Plan, with_driver: bool, manager: PackageMan
     if with_driver and (kernels := _kernels_that_need_helpers(snapshot)):
         keeps_driver = True
         plan.lasting_warnings.append(
-            f"The packages and settings that provision added to the adopted driver stay, "
+            "The packages and settings that provision added to the adopted driver stay, "
             f"since DKMS builds its module for kernel {listed(kernels)}."
         )
     if folders := folders_to_delete(snapshot, plan, (one for one in _OWN_FOLDERS if one in snapshot.modes)):

@@ -148,7 +148,7 @@ def _not_on_windows(target: Target) -> Iterator[str]:
     if spec.user and spec.user.lower() not in {login.lower() for login in logins}:
         yield (
             f"The inventory runs the GPU job as {spec.user!r}, "
-            f"but on Windows only the WinRM login can be named."
+            "but on Windows only the WinRM login can be named."
         )
 
 

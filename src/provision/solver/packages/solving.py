@@ -207,7 +207,7 @@ def _notes(request: Request, environment: Environment) -> Iterator[str]:
         if environment.pins and not address.pinned:
             yield (
                 f"The controller could not read {address.declared}. The host will build "
-                f"whatever that address holds, without its dependencies. List those in packages."
+                "whatever that address holds, without its dependencies. List those in packages."
             )
     yield from _held_back_workloads(request, environment)
 

@@ -211,7 +211,7 @@ def _release_pin(target: Target) -> Iterator[WriteFile]:
             path=RELEASE_PIN_FILE,
             content=content if release else None,
             on_rollback="restore",
-            reason="the inventory asks for it" if release else "the spec no longer names one",
+            reason="the inventory asks for it" if release else "the inventory no longer names one",
         )
 
 
