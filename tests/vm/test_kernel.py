@@ -2,7 +2,7 @@
 
 import pytest
 from support.machines import T4
-from support.vms.qemu import reboot, save_state, virtual_machine
+from support.vms.qemu import is_only_unverified, reboot, save_state, virtual_machine
 
 pytestmark = pytest.mark.slow
 
@@ -76,11 +76,11 @@ def test_apply_gives_an_ordinary_user_the_real_module_and_its_nodes_also_after_a
     assert "cuInit returned" in result.host["error"]
     assert not any(step["reboot"] or step["packages"] for step in result.host["steps"])
     machine.run(USABLE, user="student")
-    assert machine.provision("plan", T4).expect(0, "converged").steps == []
+    assert is_only_unverified(machine)
 
     reboot(machine)
     machine.run(USABLE, user="student")
-    assert machine.provision("plan", T4).expect(0, "converged").steps == []
+    assert is_only_unverified(machine)
 
 
 def test_an_unloaded_module_is_the_only_step_and_is_repaired(machine):
@@ -95,8 +95,9 @@ def repaired(machine, *options):
     """This card cannot compute, so that is all that may be left."""
     result = fails_at_stage_one(machine.provision("apply", T4, "--yes", *options))
     assert "cuInit returned" in result.host["error"]
-    assert not [found for found in result.host["findings"] if found["certain"]]
-    assert machine.provision("plan", T4).expect(0, "converged").steps == []
+    # The stand-in card lacks a real card's memory windows, and the driver logs that.
+    assert {found["cause"] for found in result.host["findings"] if found["certain"]} <= {"pci-bar-unassigned"}
+    assert is_only_unverified(machine)
     return result
 
 
