@@ -47,7 +47,7 @@ def test_a_dry_run_shows_the_plan_and_changes_nothing(machine, data):
     before = machine.fingerprint()
     code, said = pyinfra(machine, "stack.py", "--dry", **data)
     assert code == 0, said
-    assert "Build the environment pytorch: PyTorch 2.10.0" in said
+    assert "Build the environment pytorch: it does not exist yet. It gets PyTorch 2.10.0" in said
     assert machine.fingerprint() == before
 
 
@@ -126,9 +126,10 @@ def test_a_hosts_own_deploys_run_around_the_stack(machine, mirrors):
         return [(step["name"], step["outcome"]) for step in result.host["steps"]]
 
     first = ran(run("apply", "link", "--yes").expect(0, "verified"))
-    assert [first[0], *first[-2:]] == [
+    assert [first[0], *first[-3:]] == [
         ("Run your deploy accounts.py", "changed"),
         ("Build the environment pytorch", "changed"),
+        ("Offer the environments to the host's users", "changed"),
         ("Run your deploy link", "changed"),
     ]
     machine.run("id lab-gpu; test -x /srv/torch/bin/python")
