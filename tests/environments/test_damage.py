@@ -10,9 +10,8 @@ SITE = f"{ENVIRONMENT}/lib/python3.11/site-packages"
 
 
 def drift(machine, fields=WITH_EXTRA, *options):
-    return (
-        machine.provision("plan", fields, "--check", *options).expect(5, "changes").host["steps"][0]["reason"]
-    )
+    planned = machine.provision("plan", fields, "--check", *options).expect(5, "changes")
+    return planned.host["steps"][0]["reason"].partition(". It gets ")[0]
 
 
 @pytest.fixture

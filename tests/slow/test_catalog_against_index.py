@@ -26,7 +26,8 @@ def requirements_of(candidate):
     if candidate.system_libraries:  # no system of today has their toolkits, so none can be solved for
         return None, candidate.pythons[-1], [f"{candidate.package}=={candidate.version}", *candidate.pins]
     cuda = str(candidate.cuda[0] if candidate.later_cuda else candidate.cuda)
-    found = answer(os="noble", gpu="A100", framework=f"{candidate.framework}=={candidate.version}", cuda=cuda)
+    card = "A100" if candidate.cuda[0] >= 11 else "V100"  # CUDA 10 is older than the A100
+    found = answer(os="noble", gpu=card, framework=f"{candidate.framework}=={candidate.version}", cuda=cuda)
     (environment,) = found.stack.environments
     return environment, environment.python, environment.requirements
 

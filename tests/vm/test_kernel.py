@@ -2,7 +2,7 @@
 
 import pytest
 from support.machines import T4
-from support.vms.qemu import is_only_unverified, reboot, save_state, virtual_machine
+from support.vms.qemu import reboot, save_state, virtual_machine
 
 pytestmark = pytest.mark.slow
 
@@ -50,6 +50,12 @@ def hand_installed(saved_hand_installed):
 def machine(saved_first_boot):
     """The first boot, with a card, of a root that was provisioned without one."""
     return saved_first_boot()
+
+
+def is_only_unverified(machine):
+    """The stand-in card cannot compute, so a host that needs no step still has not passed its GPU job."""
+    planned = machine.provision("plan", T4).expect(0, "changes")
+    return planned.steps == [] and "did not verify it" in " ".join(planned.host["warnings"])
 
 
 def fails_at_stage_one(result):

@@ -5,7 +5,7 @@ import re
 import pytest
 from support.machines import T4
 from support.roots import derived_root
-from support.vms.qemu import BOOT_LOADERS, is_only_unverified, reboot, virtual_machine
+from support.vms.qemu import BOOT_LOADERS, reboot, virtual_machine
 
 pytestmark = pytest.mark.slow
 
@@ -56,4 +56,4 @@ def test_a_rejected_module_is_diagnosed_and_its_key_queued_twice_and_then_enroll
     result = machine.provision("apply", T4, "--yes").expect(1, "failed")
     assert "cuInit returned" in result.host["error"]
     assert "secure-boot-rejects-module" not in result.causes
-    assert is_only_unverified(machine)
+    assert machine.provision("plan", T4).expect(0, "converged").steps == []

@@ -12,7 +12,7 @@ import pytest
 
 from provision.testbed import access
 from provision.testbed.root import remove, run
-from support.machines import T4, Machine
+from support.machines import Machine
 
 QEMU = Path("/usr/bin/qemu-system-x86_64")
 FIRMWARE = "/usr/share/OVMF"
@@ -173,9 +173,3 @@ def reboot(machine, dialogue=()):
         if machine.run("cat /proc/sys/kernel/random/boot_id", check=False) not in ("", before):
             machine.run("systemctl is-system-running --wait", check=False)
             return
-
-
-def is_only_unverified(machine):
-    """The stand-in card cannot compute, so a host that needs no step still has not passed its GPU job."""
-    planned = machine.provision("plan", T4).expect(0, "changes")
-    return planned.steps == [] and "did not verify it" in " ".join(planned.host["warnings"])
