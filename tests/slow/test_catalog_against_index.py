@@ -18,7 +18,7 @@ SERVED = [
     candidate
     for framework in ("pytorch", "tensorflow", "jax")
     for candidate in load_catalog().candidates(framework, "linux")
-    if candidate.variant is None
+    if candidate.variant is None and candidate.links is None
 ]
 
 
@@ -54,7 +54,8 @@ def test_uv_picks_the_cuda_and_cudnn_that_the_catalog_claims(candidate, tmp_path
     assert done.returncode == 0, done.stderr
     runtime = re.findall(r"^nvidia-cuda-runtime(?:-cu\d+)?==(\d+\.\d+)", done.stdout, re.MULTILINE)
     cudnn = re.findall(r"^nvidia-cudnn-cu\d+==(\S+)", done.stdout, re.MULTILINE)
-    claimed = ([environment.cuda], [environment.cudnn]) if environment else ([], [])
+    has_nvidias_wheels = environment and not candidate.bundles_cuda
+    claimed = ([environment.cuda], [environment.cudnn]) if has_nvidias_wheels else ([], [])
     assert (list(map(Dotted, runtime)), list(map(Dotted, cudnn))) == claimed
 
 
