@@ -1,6 +1,7 @@
 """The trial of one twin: apply, reboot, check the kernel modules, and apply again."""
 
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -49,8 +50,9 @@ class Trial:
         (report,) = fleet.reports
         return self._again(report, has_own_kernel) if report.status.has_passed else report
 
-    def fleet(self, may_reboot: bool) -> AbstractContextManager[Fleet]:
-        return open_fleet(
+    @contextmanager
+    def fleet(self, may_reboot: bool) -> Iterator[Fleet]:
+        with open_fleet(
             [self.twin],
             self.catalog,
             self.logs,
@@ -58,7 +60,13 @@ class Trial:
             without_gpu=self.options.without_gpu,
             consent=Consent(may_reboot),
             folder=self.folder,
-        )
+        ) as fleet:
+            try:
+                yield fleet
+            finally:
+                # A connection would otherwise stay open for a next run, and outlive the twin.
+                for run in fleet.runs:
+                    run.context.connection.close()
 
     def apply(self, fleet: Fleet) -> None:
         fleet.gain_root(lambda hosts: None)
