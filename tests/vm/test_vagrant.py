@@ -69,7 +69,9 @@ def lab(tmp_path_factory):
         "PROVISION_VM_MEMORY": "1024",
         "SUDO_UID": "",
     }
-    (folder / "box.sh").write_text(build_driver_mirror(folder / "mirror", tmp_path_factory.mktemp("gpg")))
+    script = build_driver_mirror(folder / "mirror", tmp_path_factory.mktemp("gpg"))
+    # A plan with PyTorch would otherwise need python3.11-dev, which that mirror lacks.
+    (folder / "box.sh").write_text(f"{script}\ninstall -D /dev/null /usr/include/python3.11/Python.h\n")
     try:
         provision("box", "debian-12", "--script", folder / "box.sh", env=variables).expect(0)
         assert not list(workshop().glob("box-*"))
@@ -230,7 +232,8 @@ def test_a_lent_card_reaches_libvirt(lab, leaves_nothing):
 def test_by_hand_a_machine_is_unreachable_until_it_is_up_and_may_be_rebuilt(lab, leaves_nothing, tmp_path):
     def run(command, inventory, *options):
         options = *options, "--without-gpu", "--limit", "debian", "--json"
-        return provision(command, inventory, *options, prefix=lab.prefix)
+        # A connection that is kept for the next run would count as left behind.
+        return provision(command, inventory, *options, prefix=[*lab.prefix, "env", "PROVISION_REUSE_SSH=no"])
 
     @contextmanager
     def machine():
