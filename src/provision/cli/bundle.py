@@ -150,9 +150,7 @@ def _concluded(report: HostReport, failures: Sequence[str]) -> HostReport:
 def _show(console: Console, reports: Sequence[HostReport]) -> None:
     for group in grouping.alike(reports, lambda report: report.status):
         console.print(f"{grouping.title(group)}:", tables.status_text(group[0].status), markup=False)
-        for line in grouping.remarks(
-            group, lambda report: [*filter(None, [report.error]), *report.conflicts]
-        ):
+        for line in grouping.errors(group):
             say(console, line, "red", 2)
         for line in grouping.remarks(group, lambda report: report.warnings):
             say(console, f"Note: {line}", "yellow", 2)

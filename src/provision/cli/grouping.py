@@ -36,3 +36,8 @@ def remarks(group: Sequence[HostReport], texts: Callable[[HostReport], Sequence[
         *own[:FEW],
         *([f"{rest} more messages apply to single hosts. --json lists them all."] if rest > 0 else []),
     ]
+
+
+def errors(group: Sequence[HostReport]) -> list[str]:
+    """The hosts' errors and conflicts, as `remarks`."""
+    return remarks(group, lambda report: [*filter(None, [report.error]), *report.conflicts])

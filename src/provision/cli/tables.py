@@ -91,7 +91,7 @@ def status(console: Console, reports: Sequence[HostReport], differences: Sequenc
     show_concerns(console, reports)
     for group in grouping.alike(troubled, lambda report: report.status, even_few=True):
         say(console, f"{grouping.title(group)}: {group[0].status}", "bold red")
-        for line in grouping.remarks(group, lambda r: [*filter(None, [r.error]), *r.conflicts]):
+        for line in grouping.errors(group):
             say(console, line, "red", 2)
     show_counts(console, reports)
     show_next_steps(console, reports)

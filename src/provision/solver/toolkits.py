@@ -139,12 +139,13 @@ def why_no_toolkit(request: Request, user: Candidate | None) -> list[str]:
     known, pin = _known_toolkits(request), request.spec.cuda
     wanted = [t for t in known if (user is None or suits(t, user)) and (pin is None or t.cuda.within(pin))]
     if not wanted:
-        need = (
-            f"{user} needs CUDA toolkit {pin or user.cuda}"
-            if user
-            else f"The host needs {f'CUDA toolkit {pin}' if pin else 'a CUDA toolkit'}"
-        )
-        if not (user or request.spec.framework or request.spec.toolkit or pin):
+        if user:
+            need = f"{user} needs CUDA toolkit {pin or user.cuda}"
+        elif pin:
+            need = f"The host needs CUDA toolkit {pin}"
+        elif request.spec.framework or request.spec.toolkit:
+            need = "The host needs a CUDA toolkit"
+        else:
             need = "A host with no framework gets the CUDA toolkit"
         if request.system.family == "other":
             return [f"{need}, but provision installs no system packages on {request.system.name}"]
