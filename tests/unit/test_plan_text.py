@@ -79,3 +79,13 @@ def test_two_hosts_with_the_same_plan_share_it(reports):
     assert (
         text.startswith("ws-001 and ws-002 (2 hosts): changes\n") and text.count("Rebuild the initramfs") == 1
     )
+
+
+@pytest.mark.parametrize(("hosts", "verbose", "notes"), [(4, False, 12), (20, True, 60), (20, False, 8)])
+def test_only_the_outline_of_many_hosts_leaves_out_notes_and_it_counts_them(reports, hosts, verbose, notes):
+    noted = [
+        replace(one, warnings=[f"Disk {n} of {one.name} is odd." for n in "abc"]) for one in reports[:hosts]
+    ]
+    text = shown(noted, verbose=verbose)
+    assert text.count("is odd.") == notes
+    assert ("--json lists 52 more messages about single hosts." in text) == (notes < 3 * hosts)

@@ -48,15 +48,15 @@ def _verdict(report: HostReport) -> Hashable:
     return report.status, tuple(report.conflicts), repr(report.findings), repr(report.suggestions)
 
 
-def _remarks(console: Console, group: Sequence[HostReport]) -> None:
+def _remarks(console: Console, group: Sequence[HostReport], every: bool = False) -> None:
     first = group[0]
-    for error in grouping.remarks(group, lambda report: [report.error] if report.error else []):
+    for error in grouping.remarks(group, lambda report: [report.error] if report.error else [], every):
         say(console, error, "red", 2)
     show_findings(console, first.findings, 2)
     show_health(console, group)
-    warnings = grouping.remarks(group, lambda report: report.warnings)
+    warnings = grouping.remarks(group, lambda report: report.warnings, every)
     advice(console, first.conflicts, map(suggestion_text, first.suggestions), warnings)
-    if leftovers := grouping.remarks(group, lambda report: list(map(_leftover_text, report.leftovers))):
+    if leftovers := grouping.remarks(group, lambda r: list(map(_leftover_text, r.leftovers)), every):
         say(console, "No longer in the inventory:", indent=2)
         say(console, "\n".join(leftovers), "dim", 4)
 
@@ -114,12 +114,12 @@ def _whole_plan(console: Console, group: Sequence[HostReport]) -> None:
         _step(console, number, entry.step)
     for hook in report.hooks:
         say(console, f"{hook.name}: {hook.reason}", indent=2)
-    _obstacles(console, group)
-    _remarks(console, group)
+    _obstacles(console, group, every=True)
+    _remarks(console, group, every=True)
 
 
-def _obstacles(console: Console, group: Sequence[HostReport]) -> None:
-    for line in grouping.remarks(group, lambda report: [one.describe() for one in report.obstacles]):
+def _obstacles(console: Console, group: Sequence[HostReport], every: bool = False) -> None:
+    for line in grouping.remarks(group, lambda report: [one.describe() for one in report.obstacles], every):
         say(console, f"Obstacle: {line}.", "yellow", 2)
 
 
