@@ -208,3 +208,10 @@ def test_a_mistyped_added_package_is_an_error_and_the_rest_is_kept(machine, bund
     made = bundle.make(machine, T4, BARE, "--add", "linux-haeders-generic").expect(2)
     assert "the bundle was written without linux-haeders-generic" in made.stderr
     bundle.converge(machine, T4, BARE)
+
+
+@slow
+def test_a_mistyped_added_package_is_named_although_a_download_failed(machine, bundle, upstream):
+    upstream.cut_after = {".deb": 10}
+    made = bundle.make(machine, T4, BARE, "--add", "linux-haeders-generic").expect(1, "failed")
+    assert "--add: linux-haeders-generic was not found" in made.stderr

@@ -47,7 +47,13 @@ class Bundling(Invocation):
                 for one in reports
             ]
             notes = _finish(filling, reports)
-        if (unknown := [name for name in more if name not in fill.found]) and not exit_code(reports):
+        unknown = [name for name in more if name not in fill.found]
+        if unknown and exit_code(reports):
+            notes.append(
+                f"--add: {listed(unknown)} was not found. Check the spelling, "
+                "unless only the hosts that failed can have that."
+            )
+        elif unknown:
             # As an error, since the lack would otherwise show only at the isolated site.
             why = (
                 f"the bundle was written without {listed(unknown)}. Check the spelling: "
